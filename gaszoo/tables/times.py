@@ -1,0 +1,94 @@
+"""Text as points in time, and the checks that every time table must pass."""
+
+import re
+import zoneinfo
+
+import numpy as np
+import pandas as pd
+
+from gaszoo.errors import InputError
+
+_DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](?:\d{4}|\d{2})(?!\d)"
+_OFFSET = r"\d:\d\d.*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
+_DATE = re.compile(r"\d{1,4}[./-]\d{1,2}[./-]\d{1,4}|\d[ -][A-Za-z]{3}|[A-Za-z]{3}\.? \d{1,2},")
+
+
+def looks_like_time(text: str) -> bool:
+    return _DATE.search(text) is not None
+
+
+def parse_times(text: pd.Series, dayfirst: bool | None) -> pd.DatetimeIndex:
+    """Times with an offset come back in UTC, and times without one stay naive."""
+    text = text.astype("string").fillna("")
+    with_offset = text.str.contains(_OFFSET).to_numpy(bool)
+    times = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+    if times.isna().any():
+        dayfirst = _is_day_first(text) if dayfirst is None else dayfirst
+        dated = text.where(text.map(looks_like_time) & times.isna())
+        spelled = pd.to_datetime(
+            dated, format="mixed", dayfirst=dayfirst, utc=True, errors="coerce"
+        )
+        times = times.fillna(spelled) if times.notna().any() else spelled
+    for wrong, cause in (
+        (times.isna().to_numpy(), "is not a date and time"),
+        (
+            with_offset != with_offset[0],
+            "and the first row must both have a UTC offset, or neither",
+        ),
+    ):
+        if wrong.any():
+            at = int(np.argmax(wrong))
+            raise InputError(
+                f"line {text.index[at]}, column {text.name}: '{text.iloc[at]}' {cause}"
+            )
+    index = pd.DatetimeIndex(times)
+    return index if with_offset[0] else index.tz_localize(None)
+
+
+def _is_day_first(text: pd.Series) -> bool:
+    parts = text.str.extract(_DAY_AND_MONTH).dropna()
+    first, second = parts[0].astype(int), parts[2].astype(int)
+    if (second > 12).any() and (first > 12).any():
+        raise InputError(f"column {text.name} mixes day-first and month-first dates")
+    if (second > 12).any() or (first == second).all():
+        return False
+    if (first > 12).any() or (parts[1] == ".").all():
+        return True
+    line = (first != second).idxmax()
+    raise InputError(
+        f"line {line}, column {text.name}: '{text[line]}' could be day first or month first; "
+        "write dates as 2026-01-31, or pass dayfirst=True or False to read_table"
+    )
+
+
+def place_in_zone(times: pd.DatetimeIndex, timezone: str) -> pd.DatetimeIndex:
+    try:
+        zone = zoneinfo.ZoneInfo(timezone)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(f"unknown time zone '{timezone}'; use a name like Europe/Paris") from None
+    if times.tz is not None:
+        return times.tz_convert(zone)
+    # The repeated autumn hour is told apart by its order, so read oldest first.
+    order = -1 if times[0] > times[-1] else 1
+    try:
+        return times[::order].tz_localize(zone, ambiguous="infer")[::order]
+    except ValueError as error:
+        raise InputError(f"the times do not fit the clock changes of {timezone}: {error}") from None
+
+
+def in_time_order(table: pd.DataFrame) -> pd.DataFrame:
+    """The table sorted by its DatetimeIndex, in which each time must appear once."""
+    if not isinstance(table, pd.DataFrame) or not isinstance(table.index, pd.DatetimeIndex):
+        raise InputError("it must be a DataFrame with a DatetimeIndex, as read_table returns")
+    if len(table) == 0:
+        raise InputError("it has no rows")
+    if table.index.hasnans:
+        raise InputError("a row has no time")
+    if not table.index.is_unique:
+        raise InputError(f"the time {table.index[table.index.duplicated()][0]} appears twice")
+    return table if table.index.is_monotonic_increasing else table.sort_index()
+
+
+def elapsed_seconds(times: pd.DatetimeIndex) -> np.ndarray:
+    moments = times.to_numpy("datetime64[us]")
+    return (moments - moments[0]) / np.timedelta64(1, "s")
