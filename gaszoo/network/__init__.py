@@ -1,0 +1,1 @@
+"""Networks: elements, gas properties and file formats."""

@@ -1,0 +1,214 @@
+"""Column names of time tables, and the way between a user's table and our arrays."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gaszoo.errors import InputError, suggest
+from gaszoo.network.layout import FLOW, PRESSURE, RATIO, layout_of
+from gaszoo.network.network import Network
+from gaszoo.network.schema import plain_name
+from gaszoo.tables import units
+from gaszoo.tables.cells import to_numbers
+
+_FAMILIES = {"bar": units.PRESSURE, "kg_s": units.FLOW, "kg": units.MASS, "": units.NO_UNIT}
+_OUR_UNIT = {
+    **dict.fromkeys(("pressure", "set_pressure", "set_outlet_pressure"), "bar"),
+    **dict.fromkeys(("inflow", "outflow", "flow", "injection", "delivered"), "kg_s"),
+    **dict.fromkeys(("supply", "demand", "set_flow"), "kg_s"),
+    **dict.fromkeys(("open", "running", "set_ratio"), ""),
+    "linepack": "kg",
+}
+
+
+class Slots:
+    """Every command and state of a network, numbered: states, then set points, then switches."""
+
+    def __init__(self, network: Network) -> None:
+        layout = layout_of(network)
+        self.setpoints = slice(layout.states, layout.states + 3 * layout.actuators)
+        self.on = slice(self.setpoints.stop, self.setpoints.stop + len(layout.devices))
+        self.number = {
+            (element, quantity): slot
+            for ids, quantity, slots in self._groups(network)
+            for element, slot in zip(ids, slots.tolist(), strict=True)
+        }
+        self.meaning = {slot: key for key, slot in self.number.items()}
+        self.ids = {element for element, _ in self.number}
+
+    def _groups(self, network: Network) -> Iterator[tuple[np.ndarray, str, np.ndarray]]:
+        layout, every = layout_of(network), np.arange(self.on.stop)
+        pipes, devices = network.link["id"][layout.pipes], layout.device_ids
+        sources, users = layout.terminal_ids[layout.sources], layout.terminal_ids[layout.users]
+        compressors, regulators = devices[layout.compressors], devices[layout.regulators]
+        setpoint, on = every[self.setpoints].reshape(-1, 3), every[self.on]
+        compressor = setpoint[layout.actuators_of(layout.compressors)]
+        regulator = setpoint[layout.actuators_of(layout.regulators)]
+        yield network.node["id"], "pressure", every[layout.pressure]
+        yield pipes, "inflow", every[layout.inflow]
+        yield pipes, "outflow", every[layout.outflow]
+        yield pipes, "linepack", every[layout.linepack]
+        yield devices, "flow", every[layout.device_flow]
+        yield sources, "injection", every[layout.terminal_flow][layout.sources]
+        yield users, "delivered", every[layout.terminal_flow][layout.users]
+        yield sources, "set_pressure", setpoint[layout.sources, PRESSURE]
+        yield sources, "supply", setpoint[layout.sources, FLOW]
+        yield users, "demand", setpoint[layout.users, FLOW]
+        yield compressors, "set_outlet_pressure", compressor[:, PRESSURE]
+        yield compressors, "set_ratio", compressor[:, RATIO]
+        yield regulators, "set_outlet_pressure", regulator[:, PRESSURE]
+        yield regulators, "set_flow", regulator[:, FLOW]
+        yield compressors, "running", on[layout.compressors]
+        yield regulators, "open", on[layout.regulators]
+        yield devices[layout.valves], "open", on[layout.valves]
+
+    def name(self, slot: int, unit: str | None = None) -> str:
+        element, quantity = self.meaning[slot]
+        return f"{element}.{quantity}_{unit or _OUR_UNIT[quantity]}".removesuffix("_")
+
+
+@lru_cache(maxsize=8)
+def slots_of(network: Network) -> Slots:
+    return Slots(network)
+
+
+class Binding(NamedTuple):
+    """Column `position` of a table fills `slot`, as `value * scale + offset`."""
+
+    position: np.ndarray
+    slot: np.ndarray
+    scale: np.ndarray
+    offset: np.ndarray
+    unit: tuple[str, ...]
+
+
+@lru_cache(maxsize=16)
+def bind(network: Network, names: tuple[str, ...]) -> Binding:
+    """Columns that are not a command or state of ours, such as notes, are left out."""
+    slots = slots_of(network)
+    lowered = {element.lower(): element for element in slots.ids}
+    ignore_case = len(lowered) == len(slots.ids)
+    bound: dict[int, tuple[int, str]] = {}
+    for position, name in enumerate(names):
+        element, _, tail = str(name).strip().rpartition(".")
+        element = lowered.get(element.lower(), element) if ignore_case else element
+        quantity, unit = _split_tail(tail)
+        if element and quantity:
+            slot = _slot(slots, name, element, quantity, unit)
+            if slot in bound:
+                raise InputError(f"columns {names[bound[slot][0]]} and {name} give the same thing")
+            bound[slot] = position, unit
+        elif element in slots.ids:
+            _refuse_misspelling(slots, name, element, tail)
+    unit_names = tuple(unit for _, unit in bound.values())
+    scale, offset = _conversions(network, list(bound), unit_names)
+    positions = np.array([position for position, _ in bound.values()], dtype=int)
+    return Binding(positions, np.array(list(bound), dtype=int), scale, offset, unit_names)
+
+
+@lru_cache(maxsize=1024)
+def _split_tail(tail: str) -> tuple[str, str]:
+    for quantity in _OUR_UNIT:
+        unit = units.split_unit(plain_name(tail), quantity)
+        if unit is not None:
+            return quantity, unit
+    return "", ""
+
+
+def _slot(slots: Slots, name: str, element: str, quantity: str, unit: str) -> int:
+    if element not in slots.ids:
+        hint = suggest(element, slots.ids)
+        raise InputError(f"column {name}: the network has no element '{element}'.{hint}")
+    if (element, quantity) not in slots.number:
+        own = [known for known in _OUR_UNIT if (element, known) in slots.number]
+        raise InputError(f"column {name}: {element} has no {quantity}, only {', '.join(own)}")
+    slot = slots.number[element, quantity]
+    if unit not in _FAMILIES[_OUR_UNIT[quantity]]:
+        raise InputError(f"column {name}: unknown unit '{unit}'; write it as in {slots.name(slot)}")
+    return slot
+
+
+def _refuse_misspelling(slots: Slots, name: str, element: str, tail: str) -> None:
+    own = [slots.number.get((element, quantity)) for quantity in _OUR_UNIT]
+    tails = [slots.name(slot).rpartition(".")[2] for slot in own if slot is not None]
+    nearest = get_close_matches(plain_name(tail), tails, n=1, cutoff=0.8)
+    if nearest:
+        raise InputError(f"column {name} is not known. Did you mean '{element}.{nearest[0]}'?")
+
+
+def _conversions(
+    network: Network, numbers: list[int], unit_names: tuple[str, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """A user's flows are withdrawals in tables and injections in arrays, hence the sign."""
+    meaning = slots_of(network).meaning
+    keys = [(meaning[slot][1], unit) for slot, unit in zip(numbers, unit_names, strict=True)]
+    known = {}
+    for quantity, unit_name in set(keys):
+        unit = _FAMILIES[_OUR_UNIT[quantity]][unit_name]
+        sign = -1.0 if quantity in ("demand", "delivered") else 1.0
+        known[quantity, unit_name] = sign * network.gas.scale(unit), unit.offset
+    scale, offset = np.array([known[key] for key in keys]).reshape(-1, 2).T
+    return scale.copy(), offset.copy()
+
+
+def column_names(table: pd.DataFrame) -> tuple[str, ...]:
+    return tuple(table.columns.tolist())
+
+
+def to_slots(network: Network, table: pd.DataFrame) -> np.ndarray:
+    """The table as [rows, slots] in our units, NaN where it says nothing."""
+    binding = bind(network, column_names(table))
+    used = table if len(binding.position) == table.shape[1] else table.iloc[:, binding.position]
+    try:
+        values = used.to_numpy(float, na_value=np.nan)
+    except (ValueError, TypeError):
+        values = np.column_stack([to_numbers(column) for _, column in used.items()])
+    if np.isinf(values).any():
+        row, column = np.argwhere(np.isinf(values))[0]
+        raise InputError(f"column {used.columns[column]} is infinite at {table.index[row]}")
+    filled = np.full((len(table), slots_of(network).on.stop), np.nan)
+    filled[:, binding.slot] = values * binding.scale + binding.offset
+    return filled
+
+
+@lru_cache(maxsize=16)
+def _state_columns(
+    network: Network, seen: tuple[tuple[str, ...], ...]
+) -> tuple[pd.Index, np.ndarray, np.ndarray]:
+    """A state keeps the user's name for it, or else takes the unit that its kin share."""
+    slots, states = slots_of(network), range(layout_of(network).states)
+    given: dict[int, tuple[str, str]] = {}
+    in_use: dict[str, set[str]] = {ours: set() for ours in _FAMILIES}
+    for names in seen:
+        binding = bind(network, names)
+        for position, slot, unit in zip(binding.position, binding.slot, binding.unit, strict=True):
+            given[slot] = names[position], unit
+            in_use[_OUR_UNIT[slots.meaning[slot][1]]].add(unit)
+    usual = {ours: theirs.pop() if len(theirs) == 1 else ours for ours, theirs in in_use.items()}
+    for slot in states:
+        if slot not in given:
+            unit = usual[_OUR_UNIT[slots.meaning[slot][1]]]
+            given[slot] = slots.name(slot, unit), unit
+    scale, offset = _conversions(network, list(states), tuple(given[slot][1] for slot in states))
+    return pd.Index([given[slot][0] for slot in states]), scale, offset
+
+
+def states_table(
+    network: Network, states: np.ndarray, index: pd.Index, *like: pd.DataFrame
+) -> pd.DataFrame:
+    """Rows of states as a table, in the units that the tables `like` use."""
+    names, scale, offset = _state_columns(network, tuple(column_names(table) for table in like))
+    return pd.DataFrame((states - offset) / scale + 0.0, index, names, copy=False)
+
+
+def slots_table(network: Network, values: np.ndarray, index: pd.Index) -> pd.DataFrame:
+    """The reverse of `to_slots`, in our units, without the columns that are empty."""
+    slots, used = slots_of(network), ~np.isnan(values).all(axis=0)
+    numbers = [slot for slot in slots.meaning if used[slot]]
+    ours = tuple(_OUR_UNIT[slots.meaning[slot][1]] for slot in numbers)
+    sign, _ = _conversions(network, numbers, ours)
+    return pd.DataFrame(values[:, numbers] * sign + 0.0, index, [slots.name(s) for s in numbers])

@@ -1,0 +1,199 @@
+"""The gas in a network: its molar mass, and its density at the network's temperature."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import pyaga8
+
+from gaszoo.errors import InputError, suggest
+from gaszoo.tables.units import ATMOSPHERE_BAR, ZERO_CELSIUS_K, Unit
+
+GAS_CONSTANT_J_MOL_K = 8.314462618
+AIR_MOLAR_MASS_G_MOL = 28.96
+EQUATIONS_OF_STATE = ("gerg2008", "aga8", "papay", "cnga", "ideal")
+DENSITY_TERMS = 6
+
+_COMPONENTS = {name: name for name in dir(pyaga8.Composition) if not name.startswith("_")} | {
+    f"n_{name}": name for name in ("hexane", "heptane", "octane", "nonane", "decane")
+}
+# A gas known only by its molar mass is taken as methane with this blend, or with hydrogen.
+_HEAVY_BLEND = {"ethane": 0.5, "propane": 0.1, "nitrogen": 0.3, "carbon_dioxide": 0.1}
+_DEFAULT_MOLAR_MASS_G_MOL = 17.4
+_RANGES = {
+    "temperature_c": (-60, 150),
+    "molar_mass_g_mol": (2, 30),
+    "reference_temperature_c": (0, 30),
+    "combustion_temperature_c": (0, 30),
+    "normal_density_kg_m3": (0.08, 1.5),
+    "viscosity_pa_s": (1e-6, 1e-4),
+    "compressibility": (0.3, 1.5),
+}
+
+
+@dataclass(frozen=True)
+class Gas:
+    """One gas at one temperature. The fields are the keys of `gas.yaml`."""
+
+    temperature_c: float = 15.0
+    molar_mass_g_mol: float | None = None
+    composition: Mapping[str, float] | None = None
+    compressibility: float | str = "gerg2008"
+    reference_temperature_c: float = 15.0
+    combustion_temperature_c: float = 15.0
+    normal_density_kg_m3: float | None = None
+    viscosity_pa_s: float = 1.1e-5
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            value = getattr(self, name)
+            spelled = "".join(filter(str.isalnum, str(value).lower()))
+            if name == "compressibility" and spelled in EQUATIONS_OF_STATE:
+                object.__setattr__(self, name, spelled)
+            elif value is not None:
+                object.__setattr__(self, name, _number(name, value, low, high))
+        if self.composition is not None:
+            if self.molar_mass_g_mol is not None:
+                raise InputError("give molar_mass_g_mol or composition, not both")
+            object.__setattr__(self, "composition", _checked_composition(self.composition))
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[Any, Any]) -> "Gas":
+        known = [field.name for field in fields(cls)]
+        lowered = {str(key).strip().lower(): value for key, value in settings.items()}
+        for key in lowered:
+            if key not in known:
+                raise InputError(f"unknown setting '{key}'.{suggest(key, known)}")
+        return cls(**{key: value for key, value in lowered.items() if value is not None})
+
+    def settings(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values["composition"] = self.composition and dict(self.composition)
+        return {name: value for name, value in values.items() if value is not None}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Gas.from_settings, (self.settings(),)
+
+    @cached_property
+    def molar_mass_kg_mol(self) -> float:
+        if self.composition is not None:
+            return _molar_mass_g_mol(self.composition) / 1e3
+        return (self.molar_mass_g_mol or _DEFAULT_MOLAR_MASS_G_MOL) / 1e3
+
+    def z(self, pressure_bar: float, temperature_c: float | None = None) -> float:
+        """The compressibility factor."""
+        kelvin = (self.temperature_c if temperature_c is None else temperature_c) + ZERO_CELSIUS_K
+        gravity = self.molar_mass_kg_mol * 1e3 / AIR_MOLAR_MASS_G_MOL
+        match self.compressibility:
+            case "ideal":
+                return 1.0
+            case "cnga":
+                per_bar = 344400 * 10 ** (1.785 * gravity) / (1.8 * kelvin) ** 3.825 / 0.0689475729
+                return 1 / (1 + per_bar * (pressure_bar + 1.0135))
+            case "papay":
+                # Standing's pseudo-critical point of a natural gas.
+                p = pressure_bar / (0.0689475729 * (677 + 15 * gravity - 37.5 * gravity**2))
+                t = 1.8 * kelvin / (168 + 325 * gravity - 12.5 * gravity**2)
+                return 1 - 3.52 * p * math.exp(-2.26 * t) + 0.274 * p**2 * math.exp(-1.878 * t)
+            case str(name):
+                return _library_z(name, self._mole_fractions, pressure_bar, kelvin)
+            case constant:
+                return constant
+
+    @cached_property
+    def _mole_fractions(self) -> Mapping[str, float]:
+        if self.composition is not None:
+            return self.composition
+        methane, wanted = _molar_mass_g_mol({"methane": 1}), self.molar_mass_kg_mol * 1e3
+        blend = _HEAVY_BLEND if wanted > methane else {"hydrogen": 1.0}
+        share = min((wanted - methane) / (_molar_mass_g_mol(blend) - methane), 1.0)
+        return {"methane": 1 - share} | {name: share * part for name, part in blend.items()}
+
+    def _ideal_density_per_bar(self, temperature_c: float) -> float:
+        kelvin = temperature_c + ZERO_CELSIUS_K
+        return 1e5 * self.molar_mass_kg_mol / (GAS_CONSTANT_J_MOL_K * kelvin)
+
+    @property
+    def fitted_up_to_bar(self) -> float:
+        """Above this pressure z is held at its last value."""
+        limits: dict[float | str, float] = {"gerg2008": 220.0, "aga8": 220.0, "papay": 200.0}
+        return limits.get(self.compressibility, 1e3)
+
+    @cached_property
+    def density_polynomial(self) -> tuple[float, ...]:
+        """Density over pressure, in kg/m3/bar, as a polynomial in bar, lowest power first."""
+        nodes = np.polynomial.chebyshev.chebpts2(24)
+        pressures_bar = 0.5 + (nodes + 1) / 2 * (self.fitted_up_to_bar - 0.5)
+        per_bar = [
+            self._ideal_density_per_bar(self.temperature_c) / self.z(p) for p in pressures_bar
+        ]
+        fit = np.polynomial.polynomial.polyfit(pressures_bar, per_bar, DENSITY_TERMS - 1)
+        return tuple(fit.tolist())
+
+    def reference_density_kg_m3(self, volume: str) -> float:
+        """The mass of one `nm3` or `sm3`."""
+        celsius = 0.0 if volume == "nm3" else self.reference_temperature_c
+        if self.normal_density_kg_m3 is not None:
+            return self.normal_density_kg_m3 * ZERO_CELSIUS_K / (ZERO_CELSIUS_K + celsius)
+        # A constant z describes line pressure, not the atmosphere.
+        z = self.z(ATMOSPHERE_BAR, celsius) if isinstance(self.compressibility, str) else 1.0
+        return ATMOSPHERE_BAR * self._ideal_density_per_bar(celsius) / z
+
+    def scale(self, unit: Unit) -> float:
+        """The unit's scale, with standard volumes turned into mass."""
+        return unit.scale * (self.reference_density_kg_m3(unit.volume) if unit.volume else 1.0)
+
+
+def _number(name: str, value: Any, low: float, high: float) -> float:
+    try:
+        number = float(str(value).replace(",", "."))
+    except ValueError:
+        number = math.nan
+    if not low <= number <= high:
+        names = f", or one of {', '.join(EQUATIONS_OF_STATE)}" if name == "compressibility" else ""
+        raise InputError(f"{name} is '{value}', but must be a number from {low} to {high}{names}")
+    return number
+
+
+def _checked_composition(composition: Any) -> Mapping[str, float]:
+    if not isinstance(composition, Mapping):
+        raise InputError("composition must map component names to mole fractions")
+    fractions: dict[str, float] = {}
+    for given, value in composition.items():
+        name = str(given).strip().lower().replace(" ", "_").replace("-", "_")
+        if name not in _COMPONENTS:
+            raise InputError(f"unknown component '{given}'.{suggest(name, _COMPONENTS)}")
+        fractions[name] = _number(f"the mole fraction of {given}", value, 0, 1)
+    if abs(sum(fractions.values()) - 1) > 1e-3:
+        raise InputError(f"the mole fractions sum to {sum(fractions.values()):.4f}, not to 1")
+    return MappingProxyType(fractions)
+
+
+def _mixture(equation: str, fractions: Mapping[str, float]) -> Any:
+    composition, total = pyaga8.Composition(), sum(fractions.values())
+    for name, fraction in fractions.items():
+        setattr(composition, _COMPONENTS[name], fraction / total)
+    mixture = pyaga8.Detail() if equation == "aga8" else pyaga8.Gerg2008()
+    mixture.set_composition(composition)
+    return mixture
+
+
+def _molar_mass_g_mol(fractions: Mapping[str, float]) -> float:
+    mixture = _mixture("gerg2008", fractions)
+    mixture.calc_molar_mass()
+    return float(mixture.mm)
+
+
+def _library_z(equation: str, fractions: Mapping[str, float], bar: float, kelvin: float) -> float:
+    mixture = _mixture(equation, fractions)
+    mixture.pressure, mixture.temperature = bar * 100, kelvin
+    try:
+        mixture.calc_density(*(() if equation == "aga8" else (0,)))
+    except (RuntimeError, ValueError):
+        raise InputError(f"this mixture is not a gas at {bar:.0f} bar and {kelvin:.0f} K") from None
+    mixture.calc_properties()
+    return float(mixture.z)

@@ -1,0 +1,91 @@
+"""The order of a network's elements in command and state arrays.
+
+Terminals are the sources, then the users. Devices are the links without volume: compressors,
+regulators, resistors, valves, short pipes. Actuators are whatever takes a set point: the
+terminals, then the compressors and regulators.
+"""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gaszoo.network.network import Network
+from gaszoo.network.schema import LINK_KINDS
+
+# The channels of a set point. NaN marks one that is not in use. A terminal's flow is an injection.
+PRESSURE, FLOW, RATIO = range(3)
+
+
+class Commands(NamedTuple):
+    seconds: np.ndarray  # [rows]
+    setpoints: np.ndarray  # [rows, actuators, channels]
+    on: np.ndarray  # [rows, devices]
+
+    def rows(self, which: slice | np.ndarray) -> "Commands":
+        return Commands(*(np.ascontiguousarray(array[which]) for array in self))
+
+    def in_force(self) -> "Commands":
+        """The set points that each row's states answer to: a change of mode comes just after."""
+        before, after = self.setpoints[:-1], self.setpoints[1:]
+        reached = np.where(np.isnan(before + after), before, after)
+        return self._replace(setpoints=np.concatenate([self.setpoints[:1], reached]))
+
+    def at(self, seconds: np.ndarray) -> "Commands":
+        """The commands at other times: set points ramp, switches and control modes hold."""
+        last = len(self.seconds) - 1
+        before = np.clip(np.searchsorted(self.seconds, seconds + 1e-6) - 1, 0, last)
+        after = np.minimum(before + 1, last)
+        span = np.maximum(self.seconds[after] - self.seconds[before], 1e-9)
+        share = np.clip((seconds - self.seconds[before]) / span, 0, 1)[:, None, None]
+        ramp = np.nan_to_num(self.setpoints[after] - self.setpoints[before])
+        return Commands(seconds, self.setpoints[before] + share * ramp, self.on[before])
+
+
+class Layout:
+    """Row numbers into the network's tables, and slices into a row of states."""
+
+    def __init__(self, network: Network) -> None:
+        node, link = network.node, network.link
+        self.terminals = node.of_kind("source", "user")
+        self.pipes = link.of_kind("pipe")
+        self.devices = link.of_kind(*LINK_KINDS[1:])
+        self.terminal_ids, self.device_ids = node["id"][self.terminals], link["id"][self.devices]
+        self.sources, self.users = _slices(len(node.of_kind(kind)) for kind in ("source", "user"))
+        self.compressors, self.regulators, self.resistors, self.valves, self.short_pipes = _slices(
+            len(link.of_kind(kind)) for kind in LINK_KINDS[1:]
+        )
+        self.actuators = len(self.terminals) + self.regulators.stop
+
+        pipes = len(self.pipes)
+        sizes = len(node), pipes, pipes, pipes, len(self.devices), len(self.terminals)
+        (
+            self.pressure,
+            self.inflow,
+            self.outflow,
+            self.linepack,
+            self.device_flow,
+            self.terminal_flow,  # injections, so negative at users
+        ) = _slices(sizes)
+        self.states = self.terminal_flow.stop
+        self.terminal_sign = np.where(node["kind"][self.terminals] == "source", 1.0, -1.0)
+
+    def actuators_of(self, devices: slice) -> slice:
+        return slice(len(self.terminals) + devices.start, len(self.terminals) + devices.stop)
+
+    def blank_commands(self, seconds: np.ndarray) -> Commands:
+        """No set points, and every device on."""
+        setpoints = np.full((len(seconds), self.actuators, 3), np.nan)
+        return Commands(seconds, setpoints, np.ones((len(seconds), len(self.devices)), bool))
+
+
+def _slices(sizes: Iterable[int]) -> list[slice]:
+    stops = np.cumsum([0, *sizes]).tolist()
+    return [slice(start, stop) for start, stop in pairwise(stops)]
+
+
+@lru_cache(maxsize=32)
+def layout_of(network: Network) -> Layout:
+    return Layout(network)

@@ -1,0 +1,171 @@
+"""A validated, immutable gas network."""
+
+import hashlib
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from gaszoo.errors import InputError, located, name_some
+from gaszoo.network import schema
+from gaszoo.network.gas import Gas
+
+MAX_ELEMENTS = 1_000_000
+
+
+class Elements:
+    """The nodes or the links, as read-only arrays by column name."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self._columns = {str(name): np.array(column) for name, column in table.items()}
+        for array in self._columns.values():
+            array.flags.writeable = False
+
+    def __getitem__(self, column: str) -> np.ndarray:
+        return self._columns[column]
+
+    def __len__(self) -> int:
+        return len(self["id"])
+
+    def of_kind(self, *kinds: str) -> np.ndarray:
+        """Row numbers, grouped by kind in the order given."""
+        return np.concatenate([np.flatnonzero(self["kind"] == kind) for kind in kinds])
+
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(self._columns, copy=True)
+
+
+class Network:
+    """Nodes, links and their gas. The tables have the columns of `nodes.csv` and `links.csv`.
+
+    `nodes` and `links` return copies; `replace` makes a changed network.
+    """
+
+    node: Elements
+    link: Elements
+    gas: Gas
+    link_from: np.ndarray
+    link_to: np.ndarray
+
+    def __init__(
+        self,
+        nodes: pd.DataFrame,
+        links: pd.DataFrame,
+        gas: Gas | None = None,
+        *,
+        names: tuple[str, str] = ("nodes", "links"),
+    ) -> None:
+        """`names` are what error messages call the two tables."""
+        if len(nodes) + len(links) > MAX_ELEMENTS:
+            raise InputError(f"the network has more than the limit of {MAX_ELEMENTS:,} elements")
+        gas = gas or Gas()
+        with located(names[0]):
+            node = Elements(schema.conform(nodes, schema.NODES, gas))
+            _check_nodes(node)
+        with located(names[1]):
+            link = Elements(schema.conform(links, schema.LINKS, gas))
+            link_from, link_to = (_node_numbers(node, link, end) for end in ("from", "to"))
+            _check_links(link)
+        self.__dict__.update(node=node, link=link, gas=gas, link_from=link_from, link_to=link_to)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a Network is immutable; use replace() to make a changed one")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Network, (self.nodes, self.links, self.gas)
+
+    @property
+    def nodes(self) -> pd.DataFrame:
+        return self.node.table()
+
+    @property
+    def links(self) -> pd.DataFrame:
+        return self.link.table()
+
+    def replace(
+        self,
+        nodes: pd.DataFrame | None = None,
+        links: pd.DataFrame | None = None,
+        gas: Gas | None = None,
+    ) -> "Network":
+        return Network(
+            self.nodes if nodes is None else nodes,
+            self.links if links is None else links,
+            gas or self.gas,
+        )
+
+    def components(self, joining: np.ndarray) -> np.ndarray:
+        """A label per node, shared by nodes that the links `joining` (mask or rows) connect."""
+        ends = self.link_from[joining], self.link_to[joining]
+        graph = coo_array((np.ones(len(ends[0])), ends), shape=(len(self.node),) * 2)
+        return connected_components(graph, directed=False)[1]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for networks that behave alike and name their elements alike."""
+        digest = hashlib.sha256(repr(self.gas.settings()).encode())
+        for elements, columns in ((self.node, schema.NODES), (self.link, schema.LINKS)):
+            for label in columns.labels:
+                digest.update("\0".join(elements[label]).encode())
+            for attribute in columns.attributes:
+                digest.update(np.nan_to_num(elements[attribute.column], nan=-1e300).tobytes())
+        return digest.hexdigest()
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Network) and self.fingerprint == other.fingerprint
+
+    def __repr__(self) -> str:
+        counts = pd.Series([*self.node["kind"], *self.link["kind"]]).value_counts(sort=False)
+        return f"Network({', '.join(f'{kind}: {count}' for kind, count in counts.items())})"
+
+
+def require_network(network: object) -> Network:
+    if not isinstance(network, Network):
+        raise InputError("a network is needed: pass network=read_network(path), or --network PATH")
+    return network
+
+
+def _node_numbers(node: Elements, link: Elements, end: str) -> np.ndarray:
+    numbers = pd.Index(node["id"], dtype=object).get_indexer(pd.Index(link[end], dtype=object))
+    if (numbers < 0).any():
+        at = np.argmax(numbers < 0)
+        raise InputError(f"{link['id'][at]} runs {end} '{link[end][at]}', which is not a node")
+    numbers = numbers.astype(np.int32)  # as SciPy's graph routines need
+    numbers.flags.writeable = False
+    return numbers
+
+
+def _require(elements: Elements, wrong: np.ndarray, cause: str) -> None:
+    if wrong.any():
+        raise InputError(f"{name_some(elements['id'][wrong])}: {cause}")
+
+
+def _check_nodes(node: Elements) -> None:
+    if not len(node.of_kind("source")):
+        raise InputError("no node is a source")
+    crossed = node["min_pressure_bar"] > node["max_pressure_bar"]
+    _require(node, crossed, "min_pressure_bar is above max_pressure_bar")
+
+
+def _check_links(link: Elements) -> None:
+    if not len(link):
+        raise InputError("there are no links")
+    pipe, resistor = link["kind"] == "pipe", link["kind"] == "resistor"
+    drag, loss = ~np.isnan(link["drag_factor"]), ~np.isnan(link["pressure_loss_bar"])
+    bore = link["diameter_mm"] >= 5
+    _require(link, link["from"] == link["to"], "from and to are the same node")
+    _require(link, pipe & ~(link["length_km"] > 0), "a pipe needs a length_km above 0")
+    _require(link, pipe & ~bore, "a pipe needs a diameter_mm of 5 or more")
+    _require(link, pipe & (link["friction_factor"] == 0), "friction_factor must be above 0")
+    _require(
+        link, pipe & (link["roughness_mm"] > 0.2 * link["diameter_mm"]), "too rough for its bore"
+    )
+    _require(link, resistor & (drag == loss), "give drag_factor or pressure_loss_bar, not both")
+    _require(link, resistor & drag & ~bore, "a drag_factor needs a diameter_mm of 5 or more")
+    _require(link, link["bypass"] % 1 > 0, "bypass must be 0 or 1")
