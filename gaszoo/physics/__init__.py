@@ -1,0 +1,1 @@
+"""The simulator: element laws, the sparse solve, steady and transient runs."""

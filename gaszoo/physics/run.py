@@ -1,0 +1,67 @@
+"""A simulation on arrays: commands in, rows of states out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gaszoo.errors import SolveError, name_some
+from gaszoo.network.layout import Commands, layout_of
+from gaszoo.network.network import Network
+from gaszoo.physics.grid import Grid
+from gaszoo.physics.newton import Past, State, new_tangents
+from gaszoo.physics.steady import steady_state
+from gaszoo.physics.transient import integrate, record
+
+DEFAULT_CELL_KM = 2.0
+DEFAULT_STEP_S = 60.0
+# Several times any country's demand. Only commands that fight each other reach it.
+_IMPOSSIBLE_KG_S = 3e4
+
+
+class Run(NamedTuple):
+    states: np.ndarray
+    last: State
+    net_supply_kg: float
+
+
+def run(
+    network: Network,
+    grid: Grid,
+    commands: Commands,
+    step_s: float = DEFAULT_STEP_S,
+    start: State | None = None,
+) -> Run:
+    """Simulate from `start`, or from the steady state of the first row."""
+    if start is None:
+        start = steady_state(network, grid, commands.setpoints[0], commands.on[0])
+    states = np.empty((len(commands.seconds), layout_of(network).states))
+    record(grid, start, Past(start.rho, start.q, start.rho), 0.0, states[0])
+    rows, last, supplied_kg = integrate(
+        grid, start, commands, float(step_s), new_tangents(grid), states
+    )
+    refuse_contradictions(network, states[:rows], commands.seconds)
+    if rows < len(states):
+        raise SolveError(f"no state satisfies the commands {_when(commands.seconds, rows)}")
+    return Run(states, last, supplied_kg)
+
+
+def refuse_contradictions(
+    network: Network, states: np.ndarray, seconds: np.ndarray, first_row: int = 0
+) -> None:
+    layout = layout_of(network)
+    flows = states[:, layout.device_flow.start :]
+    if max(flows.max(), -flows.min()) < _IMPOSSIBLE_KG_S:
+        return
+    wrong = ~(np.abs(flows) < _IMPOSSIBLE_KG_S)
+    row = int(wrong.any(axis=1).argmax())
+    names = name_some(np.r_[layout.device_ids, layout.terminal_ids][wrong[row]], 8)
+    raise SolveError(
+        f"the commands contradict each other {_when(seconds, first_row + row)}: {names} join "
+        "different set pressures with no pipe between them, as an open bypass round a running "
+        "compressor does"
+    )
+
+
+def _when(seconds: np.ndarray, row: int) -> str:
+    hours = (seconds[row] - seconds[0]) / 3600
+    return f"{hours:g} h after the start" if row else "at the start"

@@ -1,0 +1,73 @@
+"""The simulator as users call it: tables in, a table out."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from gaszoo.errors import InputError, located, source_of
+from gaszoo.network.columns import bind, column_names, states_table, to_slots
+from gaszoo.network.layout import layout_of
+from gaszoo.network.network import Network, require_network
+from gaszoo.network.record import read_record
+from gaszoo.physics.grid import build_grid
+from gaszoo.physics.newton import State
+from gaszoo.physics.run import DEFAULT_CELL_KM, DEFAULT_STEP_S, run
+from gaszoo.physics.start import estimate_states, states_from_rows
+from gaszoo.physics.violations import warn_of_curtailment
+from gaszoo.tables.times import in_time_order
+
+MAX_CELL_STEPS = 1e12
+
+
+def simulate(
+    network: Network,
+    schedule: pd.DataFrame,
+    *,
+    cell_km: float = DEFAULT_CELL_KM,
+    step_s: float = DEFAULT_STEP_S,
+    state: pd.Series | pd.DataFrame | None = None,
+) -> pd.DataFrame:
+    """Return the schedule's rows and columns with every state added.
+
+    The run starts from the steady state of the first row, or from `state`: the pressures and
+    flows at the first row's time, as one row of a table. Of a whole table, the row at that
+    time is taken. `cell_km` and `step_s` are the longest cell and time step.
+    """
+    network = require_network(network)
+    for name, value in (("cell_km", cell_km), ("step_s", step_s)):
+        if not 0 < value <= math.inf:
+            raise InputError(f"{name} is {value}, but must be above 0")
+    with located(source_of(schedule, "schedule")):
+        schedule = in_time_order(schedule)
+        times = pd.DatetimeIndex(schedule.index)
+        commands = read_record(network, to_slots(network, schedule), times).commands
+    grid = build_grid(network, cell_km)
+    step_s = min(step_s, max(commands.seconds[-1], 1.0))
+    if grid.points * commands.seconds[-1] / step_s > MAX_CELL_STEPS:
+        raise InputError(f"cells times steps pass the limit of {MAX_CELL_STEPS:g}; coarsen either")
+
+    start = None
+    if state is not None:
+        with located(source_of(state, "state")):
+            given = to_slots(network, _row_at(state, times[0]))[:, : layout_of(network).states]
+        first = estimate_states(network, commands.rows(slice(1)), given)
+        start = State(*(batch[0] for batch in states_from_rows(network, grid, first)))
+    with located(source_of(schedule, "schedule")):
+        states = run(network, grid, commands, step_s, start).states
+    if state is not None:
+        states[0] = np.where(np.isnan(first[0]), states[0], first[0])
+    warn_of_curtailment(network, commands.in_force(), states, times)
+
+    binding = bind(network, column_names(schedule))
+    superseded = schedule.columns[binding.position[binding.slot < states.shape[1]]]
+    kept = schedule.drop(columns=superseded) if len(superseded) else schedule
+    return pd.concat([kept, states_table(network, states, times, schedule)], axis=1)
+
+
+def _row_at(state: pd.Series | pd.DataFrame, time: pd.Timestamp) -> pd.DataFrame:
+    if isinstance(state, pd.Series):
+        return state.to_frame().T
+    if len(state) > 1 and time not in state.index:
+        raise InputError(f"it has no row at {time}, where the schedule starts")
+    return state if len(state) == 1 else state.loc[[time]]

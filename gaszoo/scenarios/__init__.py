@@ -1,0 +1,1 @@
+"""Built-in networks, and random operating cases on any network."""

@@ -1,0 +1,35 @@
+"""A network together with one way of running it."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gaszoo.errors import located
+from gaszoo.network.columns import to_slots
+from gaszoo.network.layout import Commands
+from gaszoo.network.network import Network
+from gaszoo.network.record import read_record
+from gaszoo.tables.times import in_time_order
+
+START = pd.Timestamp("2026-01-05", tz="UTC")
+
+
+class Case(NamedTuple):
+    """`schedule` is steady: every row holds the same typical commands."""
+
+    network: Network
+    schedule: pd.DataFrame
+
+    def typical_commands(self) -> Commands:
+        with located("schedule"):
+            table = in_time_order(self.schedule)
+            values = to_slots(self.network, table)
+            record = read_record(self.network, values, pd.DatetimeIndex(table.index))
+        return record.commands.rows(slice(1))
+
+
+def steady_schedule(commands: dict[str, float], start: pd.Timestamp = START) -> pd.DataFrame:
+    """A day of these commands at 30 min."""
+    index = pd.date_range(start, periods=49, freq="30min", name="time")
+    return pd.DataFrame(np.tile(np.array([*commands.values()], float), (49, 1)), index, [*commands])
