@@ -1,0 +1,1 @@
+"""One LightningDataModule per paper. Installed as `gaszoo.datamodules`."""

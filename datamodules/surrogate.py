@@ -1,0 +1,201 @@
+"""Simulated scenarios for the surrogate, on the random family or on one network."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import lightning
+import numpy as np
+from torch.utils.data import DataLoader, Dataset
+from tqdm.auto import tqdm
+
+from gaszoo.errors import InputError
+from gaszoo.models.surrogate.window import HISTORY_ROWS, HORIZON_ROWS, Window
+from gaszoo.network.layout import Commands
+from gaszoo.network.network import Network
+from gaszoo.network.read import read_network
+from gaszoo.physics.run import DEFAULT_CELL_KM, DEFAULT_STEP_S
+from gaszoo.scenarios.builtin import demo_case, paper_case, random_case
+from gaszoo.scenarios.case import Case
+from gaszoo.scenarios.nomination import plan_nomination
+from gaszoo.scenarios.schedules import Variation, draw_commands
+from gaszoo.scenarios.store import Scenario, simulate_scenarios
+from gaszoo.tables.io import read_table
+
+_log = logging.getLogger("lightning.pytorch")
+_BUILT_IN = {"demo": demo_case, "paper": paper_case}
+_SPLITS = {"fit": ("train", "val"), "validate": ("val",), "test": ("test",), "predict": ("test",)}
+
+
+class Windows(Dataset[Window]):
+    """Every stretch of history plus horizon, in batches that keep to one network."""
+
+    def __init__(self, scenarios: list[Scenario], steps: int, batch_size: int, seed: int) -> None:
+        self.rows = HISTORY_ROWS + steps
+        rng = np.random.default_rng(seed)
+        groups: dict[Network, list[tuple[Scenario, int]]] = {}
+        for scenario in scenarios:
+            starts = range(len(scenario.states) - self.rows + 1)
+            groups.setdefault(scenario.network, []).extend((scenario, row) for row in starts)
+        self.batches = [
+            [group[i] for i in batch]
+            for group in filter(None, groups.values())
+            for batch in np.array_split(rng.permutation(len(group)), -(-len(group) // batch_size))
+        ]
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __getitem__(self, index: int) -> Window:
+        batch = [(scenario, slice(row, row + self.rows)) for scenario, row in self.batches[index]]
+        states = [scenario.states[rows] for scenario, rows in batch]
+        return Window.stack(
+            batch[0][0].network,
+            [scenario.commands.rows(rows) for scenario, rows in batch],
+            [rows[:HISTORY_ROWS] for rows in states],
+            [rows[HISTORY_ROWS:] for rows in states],
+        )
+
+
+class SurrogateData(lightning.LightningDataModule):
+    """Scenarios split 8:1:1, by network for the random family and by scenario for one network.
+
+    Args:
+        network: `random`, `demo`, `paper`, or the path of a network.
+        schedule: For a path, its typical commands: a table's first row, or a GasLib .scn file.
+        networks: How many random networks.
+        scenarios: How many scenarios in all. The random family shares them out evenly.
+        variation: How the scenarios depart from the typical commands.
+        varied_training: Give some random training networks other styles and row spacings.
+        steps: Rows to forecast in each window.
+        batch_size: Windows per batch.
+        cell_km: The simulator's longest cell.
+        step_s: The simulator's longest time step.
+        workers: Parallel simulations; -1 uses every core.
+        seed: Decides the networks, the scenarios and the batches.
+    """
+
+    def __init__(
+        self,
+        network: str = "random",
+        schedule: str | None = None,
+        networks: int = 1000,
+        scenarios: int = 3000,
+        variation: Variation = Variation(),  # noqa: B008 - frozen
+        varied_training: bool = True,
+        steps: int = HORIZON_ROWS,
+        batch_size: int = 8,
+        cell_km: float = DEFAULT_CELL_KM,
+        step_s: float = DEFAULT_STEP_S,
+        workers: int = -1,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        if (networks if network == "random" else scenarios) < 3:
+            raise InputError("at least 3 networks, or 3 scenarios of one, are needed to split them")
+        self.network, self.schedule, self.variation = network, schedule, variation
+        self.networks, self.scenarios, self.varied_training = networks, scenarios, varied_training
+        self.steps, self.batch_size, self.seed = steps, batch_size, seed
+        self.cell_km, self.step_s, self.workers = cell_km, step_s, workers
+        self.kept: dict[str, list[Scenario]] = {}
+        self.dropped: dict[str, int] = {}
+
+    def setup(self, stage: str) -> None:
+        for split in _SPLITS[stage]:
+            if split not in self.kept:
+                done = simulate_scenarios(
+                    self._jobs(split), self.cell_km, self.step_s, self.workers
+                )
+                _log.info(f"{split}: {len(done.kept)} simulated scenarios, {done.dropped} dropped")
+                if not done.kept:
+                    raise InputError(
+                        f"every {split} scenario failed or curtailed a user; "
+                        "lower the schedule's demand or the variation's spreads and chances"
+                    )
+                self.kept[split], self.dropped[split] = done.kept, done.dropped
+
+    def describe(self) -> dict[str, object]:
+        """What a saved model records of its training data."""
+        return {
+            "kind": "simulated",
+            "network": Path(self.network).name,
+            "scenarios": {split: len(kept) for split, kept in self.kept.items()},
+            "dropped": self.dropped,
+        }
+
+    def _jobs(self, split: str) -> list[tuple[Network, Commands]]:
+        if self.network != "random":
+            case = self._case()
+            drawn = self._draw(case, self.scenarios, self.variation, self.seed)
+            return [drawn[i] for i in _share(self.scenarios, split)]
+        jobs = []
+        for number in tqdm(_share(self.networks, split), "Networks", disable=None):
+            seed = self.seed * 1_000_000 + number
+            variation = self._training_variation(number) if split == "train" else self.variation
+            each = max(self.scenarios // self.networks, 1)
+            jobs += self._draw(random_case(seed), each, variation, seed)
+        return jobs
+
+    @staticmethod
+    def _draw(
+        case: Case, count: int, variation: Variation, seed: int
+    ) -> list[tuple[Network, Commands]]:
+        drawn = draw_commands(case.network, case.typical_commands(), count, variation, seed)
+        return [(case.network, commands) for commands in drawn]
+
+    def _training_variation(self, number: int) -> Variation:
+        if not self.varied_training:
+            return self.variation
+        match number % 10:
+            case 0 | 1:
+                return replace(self.variation, style="anytime")
+            case 2:
+                return replace(self.variation, style="daily")
+            case 3:
+                minutes = (5, 10, 15)[number // 10 % 3]
+                return replace(
+                    self.variation,
+                    step_minutes=minutes,
+                    hours=0.8 * minutes,
+                    hold_hours=minutes / 5,
+                )
+        return self.variation
+
+    def _case(self) -> Case:
+        if self.network in _BUILT_IN:
+            return _BUILT_IN[self.network]()
+        network = read_network(self.network)
+        if self.schedule is None:
+            raise InputError(
+                "--data.network needs --data.schedule: a table of commands or a .scn file"
+            )
+        if Path(self.schedule).suffix.lower() == ".scn":
+            return Case(network, plan_nomination(network, self.schedule).schedule)
+        return Case(network, read_table(self.schedule))
+
+    def _loader(self, split: str) -> DataLoader[Window]:
+        windows = Windows(self.kept[split], self.steps, self.batch_size, self.seed)
+        if not len(windows):
+            raise InputError(f"scenarios need {windows.rows} rows or more; raise variation.hours")
+        return DataLoader(windows, batch_size=None, shuffle=split == "train")
+
+    def train_dataloader(self) -> DataLoader[Window]:
+        return self._loader("train")
+
+    def val_dataloader(self) -> DataLoader[Window]:
+        return self._loader("val")
+
+    def test_dataloader(self) -> DataLoader[Window]:
+        return self._loader("test")
+
+    def predict_dataloader(self) -> DataLoader[Window]:
+        return self._loader("test")
+
+
+def _share(count: int, split: str) -> range:
+    tenth = max(count // 10, 1)
+    return {
+        "train": range(count - 2 * tenth),
+        "val": range(count - 2 * tenth, count - tenth),
+        "test": range(count - tenth, count),
+    }[split]

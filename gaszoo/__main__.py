@@ -1,0 +1,3 @@
+from gaszoo.cli.main import main
+
+main()

@@ -1,0 +1,121 @@
+"""`gaszoo fit|validate|test|predict`: LightningCLI with recipes, `--weights` and `--wandb`."""
+
+import logging
+import os
+import warnings
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import LightningDataModule
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.loggers import CSVLogger, WandbLogger
+
+from gaszoo.errors import InputError, suggest
+from gaszoo.training.callbacks import LeadTimeErrors, SaveModel, run_folder
+from gaszoo.training.module import ZooModule
+from gaszoo.zoo.registry import MODELS, load
+
+_log = logging.getLogger("lightning.pytorch")
+
+
+def recipes() -> dict[str, Path]:
+    folder = Path(str(resources.files("gaszoo.recipes")))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+class ZooCLI(LightningCLI):
+    def __init__(self, arguments: list[str]) -> None:
+        self.recipe: str | None = None
+        super().__init__(
+            ZooModule,
+            LightningDataModule,
+            subclass_mode_model=True,
+            subclass_mode_data=True,
+            auto_configure_optimizers=False,
+            parser_kwargs={"prog": "gaszoo"},
+            args=self._with_recipe_paths(arguments),
+        )
+
+    def _with_recipe_paths(self, arguments: list[str]) -> list[str]:
+        words = [
+            w
+            for word in arguments
+            for w in (word.split("=", 1) if word.startswith("--config=") else [word])
+        ]
+        for at in range(1, len(words)):
+            if words[at - 1] in ("--config", "-c"):
+                name, shipped = words[at], recipes()
+                if not Path(name).is_file():
+                    if name not in shipped:
+                        hint = suggest(name, shipped) or f" The recipes are: {', '.join(shipped)}."
+                        raise InputError(f"'{name}' is neither a file nor a recipe's name.{hint}")
+                    words[at] = str(shipped[name])
+                self.recipe = self.recipe or Path(name).stem
+        return words
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--weights", type=str | None, help="A model's name or folder, to start from or to test."
+        )
+        parser.add_argument(
+            "--wandb", action="store_true", help="Log to Weights & Biases as well as to CSV."
+        )
+        parser.add_argument(
+            "--threads", type=int, default=0, help="Torch threads; 0 leaves its default."
+        )
+
+    def instantiate_trainer(self, **kwargs: Any) -> Any:
+        options = self.config_init[str(self.subcommand)]
+        trainer = options["trainer"]
+        root = trainer["default_root_dir"] or "runs"
+        loggers = trainer["logger"]
+        if loggers is None or loggers is True:
+            loggers = CSVLogger(root, name="")
+        if options["wandb"]:
+            chosen = loggers if isinstance(loggers, list) else [loggers] if loggers else []
+            loggers = [*chosen, _wandb_logger(root)]
+        if loggers is False and self.save_config_callback is not None:
+            self.save_config_kwargs = self.save_config_kwargs | {"overwrite": True}
+        trainer["logger"] = loggers
+        self.trainer_defaults = {"callbacks": [SaveModel(), LeadTimeErrors()]}
+        return super().instantiate_trainer(**kwargs)
+
+    def after_instantiate_classes(self) -> None:
+        options = self.config[str(self.subcommand)]
+        if options["threads"]:
+            torch.set_num_threads(options["threads"])
+        weights = options["weights"]
+        if weights is None and self.subcommand != "fit" and options["ckpt_path"] is None:
+            if self.recipe not in MODELS:
+                raise InputError(f"say which model to {self.subcommand}: --weights NAME or FOLDER")
+            weights = self.recipe
+            _log.info(f"Using the shipped weights of {weights}; pass --weights for others.")
+        if weights is not None:
+            self.model.adopt(load(weights))
+        if self.subcommand == "fit":
+            self.model.card = {
+                "recipe": self.recipe,
+                "started_from": weights and Path(weights).name,
+            }
+
+    def after_fit(self) -> None:
+        _log.info(f"Saved the model to {run_folder(self.trainer) / 'model'}")
+
+
+def _wandb_logger(root: str) -> WandbLogger:
+    """Without a key the run is kept offline, for `wandb sync`, rather than prompting."""
+    import wandb
+
+    Path(root).mkdir(parents=True, exist_ok=True)
+    has_key = os.environ.get("WANDB_API_KEY") or wandb.setup().settings.api_key
+    return WandbLogger(
+        project=os.environ.get("WANDB_PROJECT", "gaszoo"), save_dir=root, offline=not has_key
+    )
+
+
+def run_trainer(arguments: list[str]) -> None:
+    for advice in ("does not have many workers", "args parameter is intended", "LeafSpec"):
+        warnings.filterwarnings("ignore", f".*{advice}")
+    ZooCLI(arguments)

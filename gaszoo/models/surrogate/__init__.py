@@ -1,0 +1,1 @@
+"""The 6 h surrogate of pressures and flows."""

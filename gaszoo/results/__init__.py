@@ -1,0 +1,1 @@
+"""What a model returns, and its plots."""

@@ -1,0 +1,73 @@
+"""Curves of a forecast."""
+
+import math
+from pathlib import Path
+
+import pandas as pd
+from matplotlib import dates, pyplot
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gaszoo.errors import InputError
+from gaszoo.files import PathLike, replacing
+
+_PANELS = 6
+
+
+def plain(text: object) -> str:
+    """Keep matplotlib from reading an id as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def liveliest(point: pd.DataFrame) -> list[str]:
+    """The columns that move most, shared between pressures and pipe flows where there are such."""
+    swing = point.max() - point.min()
+    groups = [swing.filter(regex=rf"(?i)\.{quantity}_") for quantity in ("pressure", "inflow")]
+    groups = [group for group in groups if len(group)] or [swing]
+    # Nodes that share a header would repeat one curve.
+    distinct = (group.round(3).drop_duplicates() for group in groups)
+    return [name for group in distinct for name in group.nlargest(_PANELS // len(groups)).index]
+
+
+def forecast_figure(
+    point: pd.DataFrame, history: pd.DataFrame, truth: pd.DataFrame | None
+) -> Figure:
+    across = min(point.shape[1], 3)
+    down = math.ceil(point.shape[1] / across)
+    figure = pyplot.figure(figsize=(4.4 * across, 2.9 * down), layout="constrained")
+    for number, name in enumerate(point, 1):
+        draw_curve(figure.add_subplot(down, across, number), point[name], history, truth)
+    figure.axes[0].legend(frameon=False)
+    return figure
+
+
+def draw_curve(
+    axes: Axes,
+    point: pd.Series,
+    history: pd.DataFrame,
+    truth: pd.DataFrame | None,
+    truth_label: str = "truth",
+) -> None:
+    name, times = str(point.name), pd.DatetimeIndex(point.index)
+    if name in history:
+        recent = history.index >= history.index[-1] - (times[-1] - history.index[-1])
+        axes.plot(history[name][recent].dropna(), ".-", color="0.45", label="history")
+    if truth is not None and name in truth:
+        axes.plot(truth[name].loc[history.index[-1] : times[-1]], color="black", label=truth_label)
+    axes.plot(point, "o--", color="tab:orange", markersize=4, label="forecast")
+    axes.axvline(history.index[-1], color="0.8", linewidth=1, zorder=0)
+    locator = dates.AutoDateLocator(tz=times.tz, minticks=3, maxticks=7)
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(
+        dates.ConciseDateFormatter(locator, tz=times.tz, show_offset=False)
+    )
+    axes.ticklabel_format(axis="y", useOffset=False)
+    axes.set_title(plain(name), fontsize=10)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
+    if Path(path).suffix.lower()[1:] not in figure.canvas.get_supported_filetypes():
+        raise InputError(f"{path}: end a picture's name in .png, .svg or .pdf")
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=120)

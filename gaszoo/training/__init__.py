@@ -1,0 +1,1 @@
+"""What every model shares: metrics, callbacks, the saved format, the base module."""

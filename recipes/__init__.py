@@ -1,0 +1,1 @@
+"""One YAML recipe per model. Installed as `gaszoo.recipes`."""
