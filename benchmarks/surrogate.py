@@ -4,6 +4,7 @@ python benchmarks/surrogate.py [--gaslib FOLDER]    FOLDER holds gaslib-134/ and
 """
 
 import argparse
+import contextlib
 import copy
 import resource
 import warnings
@@ -40,15 +41,11 @@ def contenders(network, model):
 
 
 def days(network, typicals, **resolution):
-    """One of the paper's scenarios per typical schedule, without those that curtail."""
+    """One of the paper's scenarios per typical schedule, without those that cannot be solved."""
     for seed, typical in enumerate(typicals):
         (schedule,) = gaszoo.random_schedules(network, typical, seed=seed)
-        with warnings.catch_warnings(
-            record=True, category=gaszoo.CurtailmentWarning, action="always"
-        ) as caught:
-            states = gaszoo.simulate(network, schedule, **resolution)
-        if not caught:
-            yield schedule, states
+        with contextlib.suppress(gaszoo.InputError):
+            yield schedule, gaszoo.simulate(network, schedule, **resolution)
 
 
 def compare(name, network, typicals, model, origins=ORIGINS):

@@ -97,6 +97,7 @@ class SurrogateData(lightning.LightningDataModule):
         self.networks, self.scenarios, self.varied_training = networks, scenarios, varied_training
         self.steps, self.batch_size, self.seed = steps, batch_size, seed
         self.cell_km, self.step_s, self.workers = cell_km, step_s, workers
+        self.case: Case | None = None
         self.kept: dict[str, list[Scenario]] = {}
         self.dropped: dict[str, int] = {}
 
@@ -125,7 +126,7 @@ class SurrogateData(lightning.LightningDataModule):
 
     def _jobs(self, split: str) -> list[tuple[Network, Commands]]:
         if self.network != "random":
-            case = self._case()
+            case = self.case or self._case()
             drawn = self._draw(case, self.scenarios, self.variation, self.seed)
             return [drawn[i] for i in _share(self.scenarios, split)]
         jobs = []

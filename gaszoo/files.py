@@ -5,7 +5,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import yaml
 from platformdirs import user_cache_path
 
 from gaszoo.errors import InputError
@@ -33,6 +35,16 @@ def read_text(path: Path) -> str:
         return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"byte {error.start} is not UTF-8; save the file as UTF-8") from None
+
+
+def read_yaml(path: Path) -> dict[Any, Any]:
+    try:
+        settings = yaml.safe_load(read_text(path)) or {}
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"it is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(settings, dict):
+        raise InputError("it must hold lines of the form 'name: value'")
+    return settings
 
 
 @contextmanager

@@ -104,17 +104,25 @@ def test_an_installed_wheel_has_its_weights_and_recipes(tmp_path):
     )
 
 
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("notebooks/*.ipynb")),
+]
+
+
+def code_in(path):
+    if path.suffix == ".md":
+        return "\n".join(re.findall(r"```python\n(.*?)```", path.read_text(), re.DOTALL))
+    cells = json.loads(path.read_text())["cells"]
+    return "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "path", [ROOT / "README.md", *sorted(ROOT.glob("notebooks/*.ipynb"))], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("path", list(filter(code_in, PAGES)), ids=lambda path: path.name)
 def test_examples_run(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if path.suffix == ".md":
-        blocks = re.findall(r"```python\n(.*?)```", path.read_text(), re.DOTALL)
-    else:
-        cells = json.loads(path.read_text())["cells"]
-        blocks = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
     names = {}
-    exec("\n".join(blocks), names)
-    assert names["forecast"].point.notna().all(axis=None)
+    exec(code_in(path), names)
+    results = [v.point if isinstance(v, gaszoo.Forecast) else v for v in names.values()]
+    assert any(isinstance(v, pd.DataFrame) and v.notna().all(axis=None) for v in results)

@@ -34,33 +34,38 @@ def errors(model, network, schedule, states, origins=(4, 15, 26, 36), steps=12):
     return [np.concatenate(part) for part in zip(*found, strict=True)]
 
 
-def assert_on_target(model, *case):
+def assert_on_target(model, *cases):
     physics = copy.deepcopy(model)
     physics.net.learned = False
-    ours, plain = errors(model, *case), errors(physics, *case)
+    ours, plain = (
+        [np.concatenate(part) for part in zip(*(errors(m, *case) for case in cases), strict=True)]
+        for m in (model, physics)
+    )
     for error, baseline, limits in zip(ours, plain, ([0.02, 0.25], [0.25, 8]), strict=True):
         assert (100 * np.percentile(error, [50, 95]) < limits).all()
         assert 3 * np.median(error) < np.median(baseline)
 
 
 def test_the_demo_network(model, day):
-    assert_on_target(model, *day)
+    assert_on_target(model, day)
 
 
 def test_against_an_independent_solver(model, data):
     folder = data / "examples" / "switching"
     schedule, states = (gaszoo.read_table(folder / name) for name in ("schedule.csv", "states.csv"))
-    assert_on_target(
-        model, gaszoo.read_network(folder / "network"), schedule, schedule.join(states)
-    )
+    network = gaszoo.read_network(folder / "network")
+    assert_on_target(model, (network, schedule, schedule.join(states)))
 
 
+@pytest.mark.filterwarnings("ignore::gaszoo.CurtailmentWarning")
 def test_the_greek_network(model, data):
-    folder = data / "networks" / "gaslib-134"
+    folder, cases = data / "networks" / "gaslib-134", []
     network = gaszoo.read_network(folder)
-    plan = gaszoo.plan_nomination(network, folder / "nominations" / "2012-01-01.scn")
-    (schedule,) = gaszoo.random_schedules(network, plan.schedule)
-    assert_on_target(model, network, schedule, gaszoo.simulate(network, schedule))
+    for seed, nomination in enumerate(sorted(folder.glob("nominations/*.scn"))[::6]):
+        typical = gaszoo.plan_nomination(network, nomination).schedule
+        (schedule,) = gaszoo.random_schedules(network, typical, seed=seed)
+        cases.append((network, schedule, gaszoo.simulate(network, schedule)))
+    assert_on_target(model, *cases)
 
 
 @settings(max_examples=12)
@@ -188,7 +193,7 @@ def test_the_compiled_corrector_equals_the_torch_one(model, window):
     net = model.net
     mesh = mesh_of(window.network, net.cell_km)
     codes = net.commands(mesh, window)
-    rolled = net.roll(mesh, window, codes, taped=True)
+    rolled = net.roll(mesh, window, codes)
     expected = net.corrector(mesh, *solve_net._view(rolled, codes))[1, 5].detach().numpy()
     extra = np.empty(len(expected))
     correct(mesh, net.corrector.layers(), View(*(part[5] for part in rolled.tapes[1].views)), extra)

@@ -2,12 +2,15 @@
 
 import sys
 from argparse import Namespace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 import gaszoo
 
-_MOST_VIOLATIONS = 10
+_MOST_ROWS = 10
 
 
 def _table(path: str, options: Namespace) -> pd.DataFrame:
@@ -18,9 +21,7 @@ def _table(path: str, options: Namespace) -> pd.DataFrame:
 
 def _report(violations: pd.DataFrame) -> None:
     if len(violations):
-        shown = violations.head(_MOST_VIOLATIONS).to_string(
-            index=False, float_format="%.4g".__mod__
-        )
+        shown = violations.head(_MOST_ROWS).to_string(index=False, float_format="%.4g".__mod__)
         print(
             f"{len(violations)} limits crossed or flows curtailed, earliest first:\n{shown}",
             file=sys.stderr,
@@ -53,12 +54,87 @@ def plan(options: Namespace) -> None:
     _report(planned.violations)
 
 
+def _keywords(options: Namespace) -> dict[str, Any]:
+    return {"network": gaszoo.read_network(options.network)} if options.network else {}
+
+
+def _model(options: Namespace, task: str) -> Any:
+    model = gaszoo.load(options.model)
+    if model.task != task:
+        raise gaszoo.InputError(
+            f"{options.command} needs a {task} model, and {options.model} is not one"
+        )
+    return model
+
+
+def _inputs(options: Namespace) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    return _table(options.history, options), _table(
+        options.future, options
+    ) if options.future else None
+
+
+def _show(table: pd.DataFrame, index: bool = True) -> None:
+    print(table.head(_MOST_ROWS).to_string(index=index, float_format="%.4g".__mod__))
+
+
 def forecast(options: Namespace) -> None:
-    history = _table(options.history, options)
-    future = _table(options.future, options) if options.future else None
-    keywords = {"network": gaszoo.read_network(options.network)} if options.network else {}
-    result = gaszoo.load(options.model).forecast(history, future, **keywords)
-    gaszoo.write_table(result.point, options.output)
+    result = gaszoo.load(options.model).forecast(*_inputs(options), **_keywords(options))
+    output = Path(options.output)
+    quantiles = {level: result.quantile(level) for level in options.quantiles}
+    gaszoo.write_table(result.point, output)
+    for level, table in quantiles.items():
+        gaszoo.write_table(table, output.with_stem(f"{output.stem}-q{level:g}"))
     if options.plot:
         result.plot(path=options.plot)
     _report(result.violations)
+
+
+def finetune(options: Namespace) -> None:
+    data = _table(options.data, options) if options.data else None
+    model = gaszoo.load(options.model)
+    gaszoo.finetune(model, data, steps=options.steps, **_keywords(options)).save(options.output)
+    print(f"\nSaved the model to {options.output}")
+
+
+def reconstruct(options: Namespace) -> None:
+    record = _table(options.data, options)
+    completed = _model(options, "surrogate").reconstruct(record, **_keywords(options))
+    gaszoo.write_table(completed, options.output)
+
+
+def what_if(options: Namespace) -> None:
+    model, keywords = _model(options, "surrogate"), _keywords(options)
+    history = _table(options.history, options)
+    schedules = {path: _table(path, options) for path in options.schedules}
+    ranked = gaszoo.what_if(model, history, schedules, rank_by=options.rank_by, **keywords)
+    gaszoo.write_table(ranked.reset_index(), options.output, index=False)
+    _show(ranked)
+    if options.plot:
+        model.forecast(history, schedules[ranked.index[0]], **keywords).plot_map(options.plot)
+
+
+def warn(options: Namespace) -> None:
+    result = _model(options, "surrogate").forecast(*_inputs(options), **_keywords(options))
+    warnings = result.early_warning()
+    gaszoo.write_table(warnings, options.output, index=False)
+    if len(warnings):
+        _show(warnings, index=False)
+    else:
+        print("No node crosses a stated pressure limit.")
+    if options.plot:
+        result.plot_map(options.plot)
+
+
+def gate(options: Namespace) -> None:
+    shares = _model(options, "surrogate").gate_shares(*_inputs(options), **_keywords(options))
+    gaszoo.write_table(shares, options.output, index=False)
+    if options.plot:
+        gaszoo.plot_gate(shares, options.plot)
+
+
+def reproduce(options: Namespace) -> None:
+    from gaszoo.papers.study import Study
+
+    import_module(f"gaszoo.papers.{options.paper}").rebuild(
+        Study(Path(options.output), options.size)
+    )

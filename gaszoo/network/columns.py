@@ -161,6 +161,17 @@ def column_names(table: pd.DataFrame) -> tuple[str, ...]:
 
 def to_slots(network: Network, table: pd.DataFrame) -> np.ndarray:
     """The table as [rows, slots] in our units, NaN where it says nothing."""
+    return fill_slots(network, *bound_values(network, table))
+
+
+def fill_slots(network: Network, numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
+    filled = np.full((len(values), slots_of(network).on.stop), np.nan)
+    filled[:, numbers] = values
+    return filled
+
+
+def bound_values(network: Network, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The slots that the table has columns for, and those columns in our units."""
     binding = bind(network, column_names(table))
     used = table if len(binding.position) == table.shape[1] else table.iloc[:, binding.position]
     try:
@@ -170,9 +181,7 @@ def to_slots(network: Network, table: pd.DataFrame) -> np.ndarray:
     if np.isinf(values).any():
         row, column = np.argwhere(np.isinf(values))[0]
         raise InputError(f"column {used.columns[column]} is infinite at {table.index[row]}")
-    filled = np.full((len(table), slots_of(network).on.stop), np.nan)
-    filled[:, binding.slot] = values * binding.scale + binding.offset
-    return filled
+    return binding.slot, values * binding.scale + binding.offset
 
 
 @lru_cache(maxsize=16)
@@ -203,6 +212,14 @@ def states_table(
     """Rows of states as a table, in the units that the tables `like` use."""
     names, scale, offset = _state_columns(network, tuple(column_names(table) for table in like))
     return pd.DataFrame((states - offset) / scale + 0.0, index, names, copy=False)
+
+
+def with_states(network: Network, table: pd.DataFrame, states: np.ndarray) -> pd.DataFrame:
+    """The table's other columns, then these states in place of any that it had."""
+    binding = bind(network, column_names(table))
+    superseded = table.columns[binding.position[binding.slot < states.shape[1]]]
+    kept = table.drop(columns=superseded) if len(superseded) else table
+    return pd.concat([kept, states_table(network, states, table.index, table)], axis=1)
 
 
 def slots_table(network: Network, values: np.ndarray, index: pd.Index) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import pandas as pd
 import yaml
 
 from gaszoo.errors import InputError, located
-from gaszoo.files import PathLike, read_text, replacing
+from gaszoo.files import PathLike, read_yaml, replacing
 from gaszoo.network.gas import Gas
 from gaszoo.network.network import Network
 from gaszoo.tables.cells import read_cells
@@ -32,12 +32,7 @@ def _read_elements(path: Path) -> pd.DataFrame:
 
 def _read_gas(path: Path) -> Gas:
     with located(path):
-        try:
-            settings = yaml.safe_load(read_text(path)) or {}
-        except yaml.YAMLError as error:
-            raise InputError(f"it is not valid YAML: {' '.join(str(error).split())}") from None
-        if not isinstance(settings, dict):
-            raise InputError("it must hold lines such as 'temperature_c: 15'")
+        settings = read_yaml(path)
         if settings.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:
             raise InputError("its format_version is from a newer gaszoo; upgrade to read it")
         return Gas.from_settings(settings)

@@ -40,7 +40,10 @@ def read_record(network: Network, values: np.ndarray, times: pd.DatetimeIndex) -
             layout.terminal_ids[layout.sources][unset[layout.sources]],
             "set_pressure_bar or supply_kg_s",
         ),
-        (layout.terminal_ids[layout.users][unset[layout.users]], "demand_kg_s"),
+        (
+            layout.terminal_ids[layout.users][unset[layout.users]],
+            "demand_kg_s (finetune can estimate an offtake that is not metered)",
+        ),
         (
             layout.device_ids[layout.compressors][compressor_unset & starts],
             "set_outlet_pressure_bar or set_ratio, or running = 0",

@@ -50,9 +50,9 @@ def refuse_contradictions(
 ) -> None:
     layout = layout_of(network)
     flows = states[:, layout.device_flow.start :]
-    if max(flows.max(), -flows.min()) < _IMPOSSIBLE_KG_S:
+    wrong = np.abs(flows) > _IMPOSSIBLE_KG_S
+    if not wrong.any():
         return
-    wrong = ~(np.abs(flows) < _IMPOSSIBLE_KG_S)
     row = int(wrong.any(axis=1).argmax())
     names = name_some(np.r_[layout.device_ids, layout.terminal_ids][wrong[row]], 8)
     raise SolveError(

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.errors import InputError, located, source_of
-from gaszoo.network.columns import bind, column_names, states_table, to_slots
+from gaszoo.network.columns import to_slots, with_states
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
 from gaszoo.network.record import read_record
 from gaszoo.physics.grid import build_grid
 from gaszoo.physics.newton import State
 from gaszoo.physics.run import DEFAULT_CELL_KM, DEFAULT_STEP_S, run
-from gaszoo.physics.start import estimate_states, states_from_rows
+from gaszoo.physics.start import complete_state, is_complete, states_from_rows
 from gaszoo.physics.violations import warn_of_curtailment
 from gaszoo.tables.times import in_time_order
 
@@ -51,18 +51,17 @@ def simulate(
     if state is not None:
         with located(source_of(state, "state")):
             given = to_slots(network, _row_at(state, times[0]))[:, : layout_of(network).states]
-        first = estimate_states(network, commands.rows(slice(1)), given)
+        first = given
+        if not is_complete(network, given):
+            guess = complete_state(network, grid, commands.rows(slice(1)), given[0])
+            first = np.where(np.isnan(given), guess, given)
         start = State(*(batch[0] for batch in states_from_rows(network, grid, first)))
     with located(source_of(schedule, "schedule")):
         states = run(network, grid, commands, step_s, start).states
     if state is not None:
         states[0] = np.where(np.isnan(first[0]), states[0], first[0])
     warn_of_curtailment(network, commands.in_force(), states, times)
-
-    binding = bind(network, column_names(schedule))
-    superseded = schedule.columns[binding.position[binding.slot < states.shape[1]]]
-    kept = schedule.drop(columns=superseded) if len(superseded) else schedule
-    return pd.concat([kept, states_table(network, states, times, schedule)], axis=1)
+    return with_states(network, schedule, states)
 
 
 def _row_at(state: pd.Series | pd.DataFrame, time: pd.Timestamp) -> pd.DataFrame:

@@ -2,20 +2,16 @@
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array, diags_array
-from scipy.sparse.linalg import splu
 
 from gaszoo.network.layout import FLOW, PRESSURE, Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.physics import laws
-from gaszoo.physics.grid import Grid, build_grid
+from gaszoo.physics.grid import Grid
 from gaszoo.physics.jit import inner, kernel
 from gaszoo.physics.newton import State
 from gaszoo.physics.run import run
+from gaszoo.physics.spread import spread_over_nodes
 from gaszoo.physics.steady import densities
-
-_REPLAY_CELL_KM = 10.0
-_REPLAY_STEP_S = 300.0
 
 
 def is_complete(network: Network, rows: np.ndarray) -> bool:
@@ -72,42 +68,30 @@ def fill_pipes(
             p[grid.link_to[c]] = np.sqrt(line + min(max(bulge, -0.5 * line), 0.5 * line))
 
 
-def estimate_states(network: Network, commands: Commands, known: np.ndarray) -> np.ndarray:
-    """Fill in incomplete rows by simulation, shifted to agree with the pressures that are known."""
-    if is_complete(network, known):
-        return known
+def complete_state(
+    network: Network, grid: Grid, commands: Commands, known: np.ndarray
+) -> np.ndarray:
+    """The first row's steady state, shifted to agree with the pressures that are `known` [S]."""
     layout = layout_of(network)
-    commands = _anchored(network, commands, known)
-    states = run(network, build_grid(network, _REPLAY_CELL_KM), commands, _REPLAY_STEP_S).states
-    misfit = pd.DataFrame(known[:, layout.pressure] / states[:, layout.pressure]).ffill().bfill()
-    states[:, layout.pressure] *= 1 + spread_over_nodes(network, misfit.to_numpy() - 1)
-    return np.where(np.isnan(known), states, known)
+    row = run(network, grid, anchored(network, commands, known[None]).rows(slice(1))).states[0]
+    misfit = known[layout.pressure] / row[layout.pressure] - 1
+    row[layout.pressure] *= 1 + spread_over_nodes(network, row, commands, 0, misfit[None])[0]
+    return row
 
 
-def _anchored(network: Network, commands: Commands, known: np.ndarray) -> Commands:
-    """With no source holding pressure, the first row's steady state needs a measured one."""
-    layout, setpoints = layout_of(network), commands.setpoints.copy()
-    sources = setpoints[:, layout.sources]
-    measured_bar = (
-        pd.DataFrame(known[:, layout.terminals[layout.sources]]).ffill().bfill().to_numpy()
-    )
-    usable = ~np.isnan(measured_bar[0])
-    if np.isnan(sources[0, :, PRESSURE]).all() and usable.any():
-        largest = np.argmax(np.where(usable, sources[0, :, FLOW], -np.inf))
-        sources[:, largest, PRESSURE], sources[:, largest, FLOW] = measured_bar[:, largest], np.nan
+def anchored(network: Network, commands: Commands, known: np.ndarray) -> Commands:
+    """Where only flows are commanded, one terminal follows its measured pressure instead.
+
+    Otherwise nothing fixes the level of pressure, and the flow meters' errors pile up in it.
+    """
+    layout = layout_of(network)
+    if not np.isnan(commands.setpoints[0, layout.sources, PRESSURE]).all():
+        return commands
+    measured_bar = pd.DataFrame(known[:, layout.terminals]).interpolate().bfill().to_numpy()
+    usable, setpoints = ~np.isnan(measured_bar[0]), commands.setpoints.copy()
+    if usable.any():
+        flow = np.abs(setpoints[0, : len(usable), FLOW]) + 1e6 * (layout.terminal_sign > 0)
+        largest = np.argmax(np.where(usable, flow, -np.inf))
+        setpoints[:, largest, PRESSURE] = measured_bar[:, largest]
+        setpoints[:, largest, FLOW] = np.nan
     return commands._replace(setpoints=setpoints)
-
-
-def spread_over_nodes(network: Network, values: np.ndarray) -> np.ndarray:
-    """Fill the NaN columns of [rows, nodes] so that values vary evenly along the pipes."""
-    given, link = ~np.isnan(values[0]), network.link
-    conductance = 1 / np.fmax(link["length_km"], 1e-3)
-    conductance[link.of_kind("compressor", "regulator")] = 1e-4
-    edges = coo_array((conductance, (network.link_from, network.link_to)), shape=(len(given),) * 2)
-    adjacency = (edges + edges.T).tocsr()
-    laplacian = (diags_array(adjacency.sum(axis=1) + 1e-9) - adjacency).tocsr()[~given]
-    filled = values.copy()
-    if not given.all():
-        pull = laplacian[:, given] @ values[:, given].T
-        filled[:, ~given] = -splu(laplacian[:, ~given].tocsc()).solve(pull).T
-    return filled

@@ -1,6 +1,6 @@
 """What `forecast` returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,18 +16,34 @@ if TYPE_CHECKING:
 class Forecast:
     """`point` is indexed like the future that was asked for, in the user's units."""
 
-    def __init__(
-        self,
-        point: pd.DataFrame,
-        history: pd.DataFrame,
-        find_violations: Callable[[], pd.DataFrame] = pd.DataFrame,
-    ) -> None:
-        self.point, self.history, self._find_violations = point, history, find_violations
+    def __init__(self, point: pd.DataFrame, history: pd.DataFrame) -> None:
+        self.point, self.history = point, history
 
     @cached_property
     def violations(self) -> pd.DataFrame:
         """Curtailments and crossed limits: one row per element and kind, earliest first."""
-        return self._find_violations()
+        return pd.DataFrame()
+
+    @property
+    def has_intervals(self) -> bool:
+        return False
+
+    def quantile(self, level: float) -> pd.DataFrame:
+        """Shaped like `point`: the values that the outcome stays below with this chance."""
+        if not 0 < level < 1:
+            raise InputError(f"a quantile's level is between 0 and 1, not {level}")
+        if not self.has_intervals:
+            raise InputError("this model has no intervals, since it was never validated")
+        return self._quantile(level)
+
+    def _quantile(self, level: float) -> pd.DataFrame:
+        raise NotImplementedError
+
+    def interval(self, coverage: float = 0.9) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The lower and upper ends of a central interval."""
+        if not 0 < coverage < 1:
+            raise InputError(f"coverage is between 0 and 1, not {coverage}")
+        return self.quantile((1 - coverage) / 2), self.quantile((1 + coverage) / 2)
 
     def plot(
         self,
@@ -42,10 +58,9 @@ class Forecast:
         for name in chosen:
             if name not in self.point:
                 raise InputError(f"the forecast has no column {name}.{suggest(name, self.point)}")
-        figure = plots.forecast_figure(self.point[list(chosen)], self.history, truth)
-        if path is not None:
-            plots.save_figure(figure, path)
-        return figure
+        bands = [self.interval(0.9), self.interval(0.5)] if self.has_intervals else []
+        figure = plots.forecast_figure(self.point[list(chosen)], self.history, truth, bands)
+        return plots.save_figure(figure, path)
 
     def __repr__(self) -> str:
         index = self.point.index

@@ -1,8 +1,12 @@
 """A drawing of a network."""
 
+from collections.abc import Mapping
+
 import numpy as np
+from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 
@@ -19,10 +23,36 @@ _DEVICE_MARKERS = {
 }
 
 
+def map_figure(
+    network: Network,
+    values: np.ndarray,
+    label: str,
+    notes: Mapping[str, str] | None = None,
+    colours: str = "viridis",
+) -> Figure:
+    """The nodes in `notes` are ringed and captioned."""
+    figure = pyplot.figure(figsize=(10, 6.5), layout="constrained")
+    axes = figure.add_subplot()
+    place = dict(
+        zip(network.node["id"], draw_network(axes, network, values, label, colours), strict=True)
+    )
+    for node, note in (notes or {}).items():
+        axes.plot(*place[node], "o", color="tab:red", fillstyle="none", markersize=17, zorder=4)
+        axes.annotate(
+            plain(note),
+            place[node],
+            (0, -21),
+            textcoords="offset points",
+            ha="center",
+            color="tab:red",
+        )
+    return figure
+
+
 def draw_network(
     axes: Axes, network: Network, values: np.ndarray, label: str, colours: str = "viridis"
-) -> None:
-    """Colour each node by its value."""
+) -> np.ndarray:
+    """Colour each node by its value, and return where the nodes are."""
     place = _positions(network)
     segments = np.stack([place[network.link_from], place[network.link_to]], axis=1)
     size = float(np.clip(2500 / len(place), 4, 60))
@@ -36,7 +66,8 @@ def draw_network(
             s=size * scale,
             c=values[rows],
             marker=marker,
-            cmap=colours,
+            cmap=pyplot.get_cmap(colours).with_extremes(bad="0.85"),
+            plotnonfinite=True,
             zorder=3,
             vmin=np.nanmin(values),
             vmax=np.nanmax(values),
@@ -60,6 +91,7 @@ def draw_network(
     axes.set_aspect("equal", "datalim")
     axes.margins(0.08)
     axes.set_axis_off()
+    return place
 
 
 def _positions(network: Network) -> np.ndarray:

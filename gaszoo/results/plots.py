@@ -1,6 +1,7 @@
 """Curves of a forecast."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -30,13 +31,21 @@ def liveliest(point: pd.DataFrame) -> list[str]:
 
 
 def forecast_figure(
-    point: pd.DataFrame, history: pd.DataFrame, truth: pd.DataFrame | None
+    point: pd.DataFrame,
+    history: pd.DataFrame,
+    truth: pd.DataFrame | None,
+    bands: Sequence[tuple[pd.DataFrame, pd.DataFrame]] = (),
 ) -> Figure:
     across = min(point.shape[1], 3)
     down = math.ceil(point.shape[1] / across)
     figure = pyplot.figure(figsize=(4.4 * across, 2.9 * down), layout="constrained")
     for number, name in enumerate(point, 1):
-        draw_curve(figure.add_subplot(down, across, number), point[name], history, truth)
+        axes = figure.add_subplot(down, across, number)
+        draw_curve(axes, point[name], history, truth)
+        for low, high in bands:
+            axes.fill_between(
+                point.index, low[name], high[name], color="tab:orange", alpha=0.2, lw=0
+            )
     figure.axes[0].legend(frameon=False)
     return figure
 
@@ -54,7 +63,8 @@ def draw_curve(
         axes.plot(history[name][recent].dropna(), ".-", color="0.45", label="history")
     if truth is not None and name in truth:
         axes.plot(truth[name].loc[history.index[-1] : times[-1]], color="black", label=truth_label)
-    axes.plot(point, "o--", color="tab:orange", markersize=4, label="forecast")
+    style = "o--" if len(point) <= 24 else "-"
+    axes.plot(point, style, color="tab:orange", markersize=4, label="forecast")
     axes.axvline(history.index[-1], color="0.8", linewidth=1, zorder=0)
     locator = dates.AutoDateLocator(tz=times.tz, minticks=3, maxticks=7)
     axes.xaxis.set_major_locator(locator)
@@ -66,8 +76,24 @@ def draw_curve(
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def save_figure(figure: Figure, path: PathLike) -> None:
+def save_figure(figure: Figure, path: PathLike | None) -> Figure:
+    if path is None:
+        return figure
     if Path(path).suffix.lower()[1:] not in figure.canvas.get_supported_filetypes():
         raise InputError(f"{path}: end a picture's name in .png, .svg or .pdf")
     with replacing(path) as scratch:
         figure.savefig(scratch, dpi=120)
+    return figure
+
+
+def plot_gate(shares: pd.DataFrame, path: PathLike | None = None, most: int = 40) -> Figure:
+    """A heat map of `gate_shares`, for the elements whose command share moves most."""
+    grid = shares.assign(label=shares["kind"] + " " + shares["element"])
+    grid = grid.pivot(index="label", columns="time", values="command_share")
+    grid = grid.loc[grid.std(axis=1).nlargest(most).index].sort_index()
+    figure, axes = pyplot.subplots(figsize=(9, 1.5 + 0.22 * len(grid)), layout="constrained")
+    figure.colorbar(axes.imshow(grid, aspect="auto", cmap="magma"), label="command share")
+    axes.set_yticks(range(len(grid)), map(plain, grid.index), fontsize=8)
+    ticks = range(0, grid.shape[1], math.ceil(grid.shape[1] / 12))
+    axes.set_xticks(ticks, [f"{grid.columns[tick]:%H:%M}" for tick in ticks])
+    return save_figure(figure, path)

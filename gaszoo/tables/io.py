@@ -113,6 +113,7 @@ def write_table(table: pd.DataFrame, path: PathLike, index: bool = True) -> None
             table.to_parquet(scratch, index=index)
         elif suffix == ".xlsx":
             # Excel has no time zones, so times go in as text with their offset.
-            table.set_axis(table.index.astype(str)).to_excel(scratch, index=index)
+            zoned = dict.fromkeys(table.select_dtypes("datetimetz"), str)
+            table.astype(zoned).set_axis(table.index.astype(str)).to_excel(scratch, index=index)
         else:
             table.to_csv(scratch, index=index, float_format="%.10g")

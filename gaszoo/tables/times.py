@@ -92,3 +92,23 @@ def in_time_order(table: pd.DataFrame) -> pd.DataFrame:
 def elapsed_seconds(times: pd.DatetimeIndex) -> np.ndarray:
     moments = times.to_numpy("datetime64[us]")
     return (moments - moments[0]) / np.timedelta64(1, "s")
+
+
+def checked_future(
+    future: pd.DataFrame | None, last: pd.Timestamp, step_s: float, steps: int
+) -> pd.DataFrame:
+    """The future in order and after the history's `last` time; by default, `steps` empty rows."""
+    if future is None:
+        ahead = pd.to_timedelta(step_s * np.arange(1, steps + 1), "s")
+        return pd.DataFrame(index=pd.DatetimeIndex(last + ahead, name="time").as_unit(last.unit))
+    future = in_time_order(future)
+    if (future.index[0].tz is None) != (last.tz is None):
+        raise InputError("it and the history must both have a time zone, or neither")
+    if future.index[0] <= last:
+        raise InputError(f"it starts at {future.index[0]}, not after the history's end at {last}")
+    return future
+
+
+def joined_times(earlier: pd.Index, later: pd.Index) -> pd.DatetimeIndex:
+    earlier, later = pd.DatetimeIndex(earlier), pd.DatetimeIndex(later)
+    return pd.DatetimeIndex(earlier.append(later.tz_convert(earlier.tz) if later.tz else later))

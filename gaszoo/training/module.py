@@ -1,6 +1,8 @@
 """What every model's LightningModule does alike: optimise, score, save and reopen."""
 
 from collections.abc import Mapping
+from copy import deepcopy
+from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -13,6 +15,7 @@ from torchmetrics import MetricCollection
 from gaszoo.errors import InputError
 from gaszoo.files import PathLike
 from gaszoo.results.forecast import Forecast
+from gaszoo.results.report import Report
 from gaszoo.training.metrics import score_set
 from gaszoo.training.saved import Saved, write_saved
 
@@ -34,7 +37,8 @@ class ZooModule(lightning.LightningModule):
     """
 
     task: ClassVar[str]
-    architectures: ClassVar[Mapping[str, type[nn.Module]]]
+    # By class name, the module that has it. Only the one in use is imported.
+    architectures: ClassVar[Mapping[str, str]]
     baseline_name: ClassVar[str]
 
     def __init__(self, net: nn.Module, learning_rate: float, weight_decay: float) -> None:
@@ -47,6 +51,13 @@ class ZooModule(lightning.LightningModule):
     def forecast(self, *tables: Any, **keywords: Any) -> Forecast:
         """Each task takes `history`, `future` and keywords of its own."""
         raise NotImplementedError
+
+    def setup(self, stage: str) -> None:
+        """Let a network fit its scalers to the training data."""
+        data = getattr(self.trainer, "datamodule", None)
+        if stage == "fit" and data is not None and hasattr(self.net, "adapt"):
+            net: Any = self.net
+            net.adapt(data.train_dataloader())
 
     def compare(self, batch: Any) -> tuple[Tensor, dict[str, Comparison]]:
         """The loss of a batch, and its quantities beside the truth and the naive baseline."""
@@ -94,14 +105,35 @@ class ZooModule(lightning.LightningModule):
         """The constructor's arguments, other than `net`."""
         return {"learning_rate": self.learning_rate, "weight_decay": self.weight_decay}
 
+    def fitted(self) -> dict[str, Any]:
+        """What the model has learned besides its weights, as JSON."""
+        return {}
+
+    def restore(self, fitted: dict[str, Any]) -> None:
+        """The reverse of `fitted`."""
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["gaszoo"] = self._saved()._replace(tensors={})._asdict()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.restore(checkpoint.get("gaszoo", {}).get("fitted", {}))
+
+    @property
+    def report(self) -> Report | None:
+        """What `finetune` found, if this model came from it."""
+        return Report.from_json(self.card["finetune"]) if "finetune" in self.card else None
+
+    def _saved(self) -> Saved:
+        settings = getattr(self.net, "settings", {}), self.settings()
+        name = type(self.net).__name__
+        return Saved(self.task, name, *settings, self.card, self.fitted(), self.state_dict())
+
     def save(self, folder: PathLike) -> None:
         """Write a folder that `gaszoo.load` opens. It holds no training data."""
         name = type(self.net).__name__
-        if self.architectures.get(name) is not type(self.net):
+        if self.architectures.get(name) != type(self.net).__module__:
             raise InputError(f"cannot save a {name}: add it to {type(self).__name__}.architectures")
-        net_settings: Any = self.net.settings
-        saved = Saved(self.task, name, net_settings, self.settings(), self.card, self.state_dict())
-        write_saved(saved, Path(folder))
+        write_saved(self._saved(), Path(folder))
 
     @classmethod
     def from_saved(cls, saved: Saved) -> Self:
@@ -110,9 +142,11 @@ class ZooModule(lightning.LightningModule):
         try:
             # Building draws initial weights, which must not disturb the user's random numbers.
             with torch.random.fork_rng(devices=[]):
-                net = cls.architectures[saved.architecture](**saved.architecture_settings)
+                home = import_module(cls.architectures[saved.architecture])
+                net = getattr(home, saved.architecture)(**saved.architecture_settings)
             module = cls(net, **saved.module_settings)
             module.load_state_dict(saved.tensors)
+            module.restore(saved.fitted)
         except (TypeError, RuntimeError) as error:
             raise InputError(f"model.json does not fit the weights: {error}") from None
         module.card = saved.card
@@ -123,3 +157,11 @@ class ZooModule(lightning.LightningModule):
         if other.task != self.task:
             raise InputError(f"those weights are for the {other.task} task, not {self.task}")
         self.net, self.card = other.net.train(), dict(other.card)
+        self.restore(other.fitted())
+
+    def copy(self) -> Self:
+        """An independent model on the CPU, without the Trainer that this one may be tied to."""
+        twin = type(self)(deepcopy(self.net).cpu(), **self.settings())
+        twin.card = deepcopy(self.card)
+        twin.restore(deepcopy(self.fitted()))
+        return twin

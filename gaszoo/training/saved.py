@@ -20,6 +20,7 @@ class Saved(NamedTuple):
     architecture_settings: dict[str, Any]
     module_settings: dict[str, Any]
     card: dict[str, Any]
+    fitted: dict[str, Any]
     tensors: dict[str, Tensor]
 
 

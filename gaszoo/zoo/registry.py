@@ -1,16 +1,25 @@
 """The models that ship with gaszoo. Importing this file imports no torch."""
 
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gaszoo.errors import InputError, located, suggest
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from gaszoo.files import PathLike
     from gaszoo.training.module import ZooModule
 
 WEIGHTS_FOLDER = Path(__file__).parent.parent / "weights"
+
+
+class Task(NamedTuple):
+    """Import paths of a task's LightningModule and of the function that fine-tunes it."""
+
+    module: str
+    finetune: str
 
 
 class Entry(NamedTuple):
@@ -19,9 +28,14 @@ class Entry(NamedTuple):
 
 
 # A saved model names its task, never a class, so opening one imports nothing of its choosing.
-TASKS = {"surrogate": "gaszoo.models.surrogate.module.Surrogate"}
+TASKS = {
+    "surrogate": Task(
+        "gaszoo.models.surrogate.module:Surrogate", "gaszoo.tuning.surrogate:finetune"
+    ),
+}
 MODELS = {
     "surrogate-6h": Entry("surrogate", "pressures and flows of any network, 6 h at 30 min"),
+    "surrogate-6h-paper": Entry("surrogate", "the published graph network, for the demo network"),
 }
 
 
@@ -42,6 +56,21 @@ def load(model: "PathLike") -> "ZooModule":
         saved = read_saved(folder)
         if saved.task not in TASKS:
             raise InputError(f"its task '{saved.task}' is unknown to this version of gaszoo")
-        home, _, class_name = TASKS[saved.task].rpartition(".")
-        module_class: type[ZooModule] = getattr(import_module(home), class_name)
+        module_class: type[ZooModule] = resolve_name(TASKS[saved.task].module)
         return module_class.from_saved(saved).eval()
+
+
+def finetune(
+    model: "ZooModule", data: "pd.DataFrame | None" = None, **keywords: Any
+) -> "ZooModule":
+    """A new model, fitted to `data` and no worse on its last part. `model` is unchanged.
+
+    Takes the keywords of the model's `forecast`, and `steps` and `progress`. The result's
+    `report` has the validation error before and after.
+    """
+    if getattr(model, "task", None) not in TASKS:
+        raise InputError("the first argument must be a model, as gaszoo.load returns")
+    tuned: ZooModule = resolve_name(TASKS[model.task].finetune)(model, data, **keywords)
+    if keywords.get("progress", True) and tuned.report is not None:
+        print(tuned.report)
+    return tuned.eval()

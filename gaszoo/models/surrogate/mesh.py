@@ -42,3 +42,17 @@ def mesh_of(network: Network, cell_km: float) -> Mesh:
         volume_m3,
         share.astype(np.float32),
     )
+
+
+def scaled(mesh: Mesh, log_factors: np.ndarray) -> Mesh:
+    """The mesh with each pipe's friction and volume multiplied."""
+    friction, volume = np.exp(log_factors)
+    grid, pipes = mesh.grid, mesh.grid.pipes
+    end_volume_m3 = mesh.end_volume_m3 * np.repeat(volume[pipes.of_cell], 2)
+    grid = grid._replace(
+        volume_m3=np.bincount(mesh.end_point, end_volume_m3, grid.points).astype(float),
+        pipes=pipes._replace(
+            resistance=pipes.resistance * friction, end_volume_m3=pipes.end_volume_m3 * volume
+        ),
+    )
+    return mesh._replace(grid=grid, end_volume_m3=end_volume_m3)

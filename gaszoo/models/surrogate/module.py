@@ -1,6 +1,8 @@
 """The surrogate's LightningModule."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,15 +10,22 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from gaszoo.errors import InputError, located, source_of
+from gaszoo.models.surrogate.calibration import Calibration
+from gaszoo.models.surrogate.intervals import Errors, Widths, fit_widths, with_measured
 from gaszoo.models.surrogate.loss import rolling_loss
-from gaszoo.models.surrogate.request import Request, batches
+from gaszoo.models.surrogate.outcome import NetworkForecast
+from gaszoo.models.surrogate.reconstruct import reconstruct
+from gaszoo.models.surrogate.request import Plan, Request
 from gaszoo.models.surrogate.solve_net import SolveNet
-from gaszoo.models.surrogate.window import Window, scored_states
+from gaszoo.models.surrogate.window import HISTORY_ROWS, Window, rows_at, scored_states
 from gaszoo.network.network import Network, require_network
-from gaszoo.results.forecast import Forecast
+from gaszoo.physics.run import refuse_contradictions
+from gaszoo.physics.violations import warn_of_curtailment
 from gaszoo.training.metrics import relative_error
 from gaszoo.training.module import Comparison, ZooModule
 
+_SERIES_PER_BATCH = 64
 # Errors divide by at least 1 bar or 1 kg/s.
 ERROR_FLOOR = 1.0
 
@@ -34,7 +43,10 @@ class Surrogate(ZooModule):
     """
 
     task = "surrogate"
-    architectures: ClassVar[Mapping[str, type[nn.Module]]] = {"SolveNet": SolveNet}
+    architectures: ClassVar[Mapping[str, str]] = {
+        "SolveNet": "gaszoo.models.surrogate.solve_net",
+        "PaperNet": "gaszoo.models.surrogate.paper_net",
+    }
     baseline_name = "last_value"
 
     def __init__(
@@ -48,26 +60,63 @@ class Surrogate(ZooModule):
     ) -> None:
         super().__init__(net, learning_rate, weight_decay)
         self.tolerances = {"pressure": pressure_tolerance, "flow": flow_tolerance}
-        self.trend_weight = trend_weight
+        self.trend_weight, self.calibration = trend_weight, Calibration()
+        self.intervals: dict[str, Widths] = {}
+        self._errors: dict[str, list[Errors]] = {}
 
     def settings(self) -> dict[str, Any]:
         tolerances = {f"{quantity}_tolerance": value for quantity, value in self.tolerances.items()}
         return super().settings() | tolerances | {"trend_weight": self.trend_weight}
+
+    def fitted(self) -> dict[str, Any]:
+        return {"calibration": asdict(self.calibration), "intervals": self.intervals}
+
+    def restore(self, fitted: dict[str, Any]) -> None:
+        self.calibration = Calibration(**fitted.get("calibration", {}))
+        self.intervals = fitted.get("intervals", {})
 
     def forward(self, window: Window) -> Tensor:
         return self.net(window)
 
     def compare(self, batch: Window) -> tuple[Tensor, dict[str, Comparison]]:
         assert batch.truth is not None
-        states, truth, held = self(batch), torch.from_numpy(batch.truth), batch.history[:, -1:]
-        tables = states, truth, torch.from_numpy(held).expand_as(truth)
-        loss, comparisons = torch.zeros((), device=self.device), {}
+        net: Any = self.net
+        has_own_loss = hasattr(net, "forecast_and_loss")
+        states, loss = (
+            net.forecast_and_loss(batch) if has_own_loss else (net(batch), torch.zeros(()))
+        )
+        truth = torch.from_numpy(batch.truth)
+        tables = states, truth, torch.from_numpy(batch.history[:, -1:]).expand_as(truth)
+        comparisons = {}
         for quantity, columns in scored_states(batch.network).items():
             prediction, target, baseline = (table[..., columns].to(self.device) for table in tables)
             comparisons[quantity] = Comparison(prediction.detach(), target, baseline, ERROR_FLOOR)
-            error = relative_error(prediction, target, ERROR_FLOOR).float()
-            loss = loss + rolling_loss(error / self.tolerances[quantity], self.trend_weight)
+            if not has_own_loss:
+                error = relative_error(prediction, target, ERROR_FLOOR).float()
+                loss = loss + rolling_loss(error / self.tolerances[quantity], self.trend_weight)
         return loss, comparisons
+
+    def validation_step(self, batch: Window) -> dict[str, Comparison]:
+        comparisons = super().validation_step(batch)
+        leads_h = (batch.seconds[HISTORY_ROWS:] - batch.seconds[HISTORY_ROWS - 1]) / 3600
+        for quantity, comparison in comparisons.items():
+            forecast, truth, held = (
+                x.transpose(0, 1).flatten(1).cpu().numpy() for x in comparison[:3]
+            )
+            errors = Errors(leads_h, forecast - truth, forecast, held, held - truth)
+            some = np.random.default_rng(0).permutation(truth.shape[1])[:_SERIES_PER_BATCH]
+            self._errors.setdefault(quantity, []).append(errors.of(some))
+        return comparisons
+
+    def on_validation_epoch_end(self) -> None:
+        super().on_validation_epoch_end()
+        for quantity, batches in self._errors.items():
+            leads_h, *parts = zip(*batches, strict=True)
+            widths = fit_widths(Errors(leads_h[0], *map(np.hstack, parts)))
+            # Simulated scenarios know nothing of the errors that measurements showed.
+            if widths and self.trainer.state.fn == "fit" and not self.calibration.friction:
+                self.intervals = self.intervals | {quantity: widths}
+        self._errors.clear()
 
     def training_step(self, batch: Window) -> Tensor:
         loss, _ = self.compare(batch.shortened(self.rollout_depth) if self.rollout_depth else batch)
@@ -83,7 +132,7 @@ class Surrogate(ZooModule):
         future: pd.DataFrame | None = None,
         *,
         network: Network | None = None,
-    ) -> Forecast:
+    ) -> NetworkForecast:
         """Forecast every state at the times of `future`, under its commands.
 
         `history` needs four rows. A command that `future` lacks holds its last value, and
@@ -97,14 +146,101 @@ class Surrogate(ZooModule):
         futures: Sequence[pd.DataFrame | None],
         *,
         network: Network | None = None,
-    ) -> list[Forecast]:
+    ) -> list[NetworkForecast]:
         """Forecast several schedules from one history, in batches."""
-        request = Request(require_network(network), history)
-        plans = [request.plan(future) for future in futures]
+        request, plans = self._planned(history, futures, network)
+        widths = cache(lambda: self._widths(request))
         forecasts = {}
-        with torch.inference_mode():
-            for numbers, window in batches(request, plans):
-                states: np.ndarray = self(window).cpu().numpy()
-                for number, rows in zip(numbers, states, strict=True):
-                    forecasts[number] = request.answer(plans[number], rows)
+        with torch.no_grad():
+            for numbers, window in request.batches(plans):
+                states = self(self._as_estimated(request, window)).numpy()
+                for number, origin, rows in zip(
+                    numbers, window.history[:, -1], states, strict=True
+                ):
+                    ends = self._asked_rows(request, plans[number], origin, rows)
+                    parts = request.network, request.history, *plans[number][:2], *ends, widths
+                    forecasts[number] = NetworkForecast(*parts)
         return [forecasts[number] for number in range(len(plans))]
+
+    def reconstruct(self, record: pd.DataFrame, *, network: Network | None = None) -> pd.DataFrame:
+        """The record with every state: measured where it was, and simulated elsewhere."""
+        with located(source_of(record, "record")):
+            return reconstruct(require_network(network), record, self.physics(), self.calibration)
+
+    def gate_shares(
+        self,
+        history: pd.DataFrame,
+        future: pd.DataFrame | None = None,
+        *,
+        network: Network | None = None,
+    ) -> pd.DataFrame:
+        """The shares of history and of commands (Eq. 14 and 15), per element and step."""
+        request, plans = self._planned(history, [future], network)
+        network, (_, window) = request.network, next(request.batches(plans))
+        net: Any = self.net
+        with torch.no_grad():
+            sizes = net.contributions(self._as_estimated(request, window)).double().numpy()
+        gated = sizes.sum(axis=(0, 1)) > 0
+        shares = (sizes / (sizes.sum(axis=0) + 1e-12))[..., gated]
+        times = request.times[-1] + pd.to_timedelta(window.seconds[HISTORY_ROWS:], "s")
+        ids, kinds = (
+            np.r_[network.node[name], network.link[name]][gated] for name in ("id", "kind")
+        )
+        return pd.DataFrame(
+            {
+                "time": times.repeat(len(ids)),
+                "element": np.tile(ids, len(times)),
+                "kind": np.tile(kinds, len(times)),
+                "history_share": shares[0].ravel(),
+                "command_share": shares[1].ravel(),
+            }
+        )
+
+    def physics(self) -> SolveNet:
+        """What estimates the states that a history lacks."""
+        if isinstance(self.net, SolveNet):
+            return self.net
+        with torch.random.fork_rng(devices=[]):
+            return SolveNet(learned=False)
+
+    def _planned(
+        self, history: pd.DataFrame, futures: Sequence[pd.DataFrame | None], network: Network | None
+    ) -> tuple[Request, list[Plan]]:
+        request = Request(require_network(network), history, self.physics(), self.calibration)
+        if not len(futures):
+            raise InputError("there is no future to forecast")
+        return request, request.plans(futures, even_steps=not isinstance(self.net, SolveNet))
+
+    def _as_estimated(self, request: Request, window: Window) -> Window:
+        """Physics runs on from its own state and is corrected after. Other nets start corrected."""
+        if request.replay is None or isinstance(self.net, SolveNet):
+            return window
+        return replace(window, history=window.history + request.replay.correction_at(np.zeros(1)))
+
+    def _asked_rows(
+        self, request: Request, plan: Plan, origin: np.ndarray, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        network, steps = request.network, plan.steps.seconds[HISTORY_ROWS - 1 :]
+        refuse_contradictions(network, rows, steps, first_row=1)
+        seconds = np.r_[0, plan.commands.seconds]
+        states = rows_at(seconds, steps, np.vstack([origin, rows]))
+        states[1:, np.isnan(rows[0])] = np.nan
+        warn_of_curtailment(network, plan.commands, states[1:], plan.future.index)
+        if request.replay is not None:
+            corrected = slice(None if isinstance(self.net, SolveNet) else 1)
+            states[corrected] = request.replay.corrected(states[corrected], seconds[corrected])
+        return states[0], states[1:]
+
+    def _widths(self, request: Request) -> dict[str, Widths]:
+        """Until it is tuned, a model's own replay of the history shows how wrong it can be."""
+        replay = request.replay
+        if replay is None or self.calibration.friction or not len(replay.meters):
+            return self.intervals
+        rows = len(replay.seconds)
+        measured = with_measured(
+            self.intervals, replay.hindcasts(rows // 4, rows), replay.is_pressure
+        )
+        return {
+            name: max(widths, measured[name], key=lambda option: option["typical"])
+            for name, widths in self.intervals.items()
+        }

@@ -34,6 +34,12 @@ class Tape(NamedTuple):
     views: View  # [T, E, n]
 
 
+class Gradient(NamedTuple):
+    extra: np.ndarray  # [T, E]
+    log_factors: np.ndarray  # [2, pipes]: friction, volume
+    injections: np.ndarray  # [1 + T, terminals]
+
+
 @inner
 def _half_step(tape: Tape, at: int) -> tuple[State, Tangent]:
     s, t, i = tape.states, tape.tangents, at % len(tape.states.p)
@@ -170,16 +176,20 @@ def _write_row(
 
 @kernel
 def roll_back(
-    mesh: Mesh, seconds: np.ndarray, tape: Tape, by_rows: np.ndarray, by_extra: np.ndarray
+    mesh: Mesh,
+    seconds: np.ndarray,
+    start: State,
+    tape: Tape,
+    by_rows: np.ndarray,
+    by: Gradient,
 ) -> None:
-    """Fill `by_extra` [T, E] with the gradient by each step's extra storage. Line pack has none."""
+    """Add to `by`, which starts at zero. Line pack passes no gradient."""
     grid, pipes = mesh.grid, mesh.grid.pipes
     points, cells, count = len(grid.volume_m3), len(pipes.of_cell), len(pipes.darcy)
     by_rho, by_p, by_q = np.zeros(points), np.empty(points), np.zeros(tape.states.q.shape[1])
     for step in range(len(by_rows) - 1, -1, -1):
-        by_row, by_storage = by_rows[step], by_extra[step]
+        by_row, by_storage = by_rows[step], by.extra[step]
         rate = 2 / (seconds[HISTORY_ROWS + step] - seconds[HISTORY_ROWS - 1 + step])
-        by_storage[:] = 0.0
         for j in range(count):
             first, last = pipes.first_cell[j], pipes.first_cell[j + 1] - 1
             by_inflow, by_outflow = by_row[grid.nodes + j], by_row[grid.nodes + count + j]
@@ -202,7 +212,19 @@ def roll_back(
             for e in range(2 * cells * half):
                 by_rho[mesh.end_point[e]] -= by_storage[e] * mesh.end_volume_m3[e] * rate
                 by_storage[e] -= by_p[mesh.end_point[e]]
+            before = _half_step(tape, 2 * step + half - 1)[0] if step + half else start
+            for e in range(2 * cells):
+                i = mesh.end_point[e]
+                stored = mesh.end_volume_m3[e] * rate * (state.rho[i] - before.rho[i])
+                by_stored = by_storage[e] if half else -by_p[i]
+                by.log_factors[1, pipes.of_cell[e >> 1]] += by_stored * stored
+            for t, i in enumerate(grid.equipment.terminal_point):
+                by.injections[step, t] += by_p[i] * (1 - half) / 2
+                by.injections[step + 1, t] += by_p[i] * (1 + half) / 2
             for c in range(cells):
+                j, q = pipes.of_cell[c], state.q[c]
+                friction = (tangent.quadratic[j] * abs(q) + tangent.linear[j]) * q
+                by.log_factors[0, j] -= by_q[c] * friction * tangent.yielding[c]
                 rho = (state.rho[grid.link_from[c]] + state.rho[grid.link_to[c]]) / 2
-                by_q[c] *= rho * pipes.inertia[pipes.of_cell[c]] * rate * tangent.yielding[c]
+                by_q[c] *= rho * pipes.inertia[j] * rate * tangent.yielding[c]
             by_q[cells:] = 0.0

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 from gaszoo.errors import SolveError
 from gaszoo.models.surrogate.commands import CommandEncoders
 from gaszoo.models.surrogate.corrector import Corrector
-from gaszoo.models.surrogate.mesh import Mesh, mesh_of
-from gaszoo.models.surrogate.rollout import Tape, roll, roll_back
+from gaszoo.models.surrogate.mesh import Mesh, mesh_of, scaled
+from gaszoo.models.surrogate.rollout import Gradient, Tape, roll, roll_back
 from gaszoo.models.surrogate.signals import HISTORY_FEATURES, RESPONSE_FEATURES, SIGNALS, View
 from gaszoo.models.surrogate.window import HISTORY_ROWS, Window
 from gaszoo.network.layout import Commands, layout_of
+from gaszoo.network.network import Network
 from gaszoo.physics.newton import State, new_tangents
 from gaszoo.physics.start import states_from_rows
 
@@ -27,6 +28,7 @@ class Rollout(NamedTuple):
     seconds: np.ndarray
     rows: np.ndarray  # [B, T, S]
     tapes: list[Tape]
+    starts: list[State]
 
 
 class SolveNet(nn.Module):
@@ -49,14 +51,43 @@ class SolveNet(nn.Module):
 
     def forward(self, window: Window) -> Tensor:
         """States [B, T, S], on the CPU."""
-        mesh = mesh_of(window.network, self.cell_km)
+        mesh = self.mesh(window.network, window.log_factors)
         codes = self.commands(mesh, window)
-        rollout = self.roll(mesh, window, codes, taped=torch.is_grad_enabled())
         if not torch.is_grad_enabled():
-            return torch.from_numpy(rollout.rows)
-        return _Rolled.apply(self.corrector(mesh, *_view(rollout, codes)), rollout)
+            return torch.from_numpy(self.roll(mesh, window, codes, taped_steps=1).rows)
+        rollout = self.roll(mesh, window, codes)
+        extra = self.corrector(mesh, *_view(rollout, codes))
+        return _Rolled.apply(extra, window.log_factors, window.injections, rollout)
 
-    def roll(self, mesh: Mesh, window: Window, codes: Tensor, taped: bool) -> Rollout:
+    def mesh(self, network: Network, log_factors: Tensor | None) -> Mesh:
+        mesh = mesh_of(network, self.cell_km)
+        return mesh if log_factors is None else scaled(mesh, log_factors.detach().numpy())
+
+    def contributions(self, window: Window) -> Tensor:
+        """Sizes [2, T, nodes + links] of the gate's history and command terms, for one case.
+
+        The gate acts at the ends of cells. Other elements take the mean over their station.
+        """
+        network, mesh = window.network, self.mesh(window.network, window.log_factors)
+        codes = self.commands(mesh, window)
+        terms = self.corrector.contributions(*_view(self.roll(mesh, window, codes), codes)[1:])
+        sizes = torch.stack(terms)[:, 0].abs().sum(-1).cpu()
+
+        def mean_by(group: np.ndarray, groups: int) -> Tensor:
+            index = torch.from_numpy(group.astype(np.int64))
+            total = sizes.new_zeros(*sizes.shape[:2], groups).index_add_(2, index, sizes)
+            return total / torch.bincount(index, minlength=groups).clamp(min=1)
+
+        nodes = mean_by(mesh.end_station, mesh.stations)[..., mesh.point_station[: mesh.grid.nodes]]
+        links = (nodes[..., network.link_from.tolist()] + nodes[..., network.link_to.tolist()]) / 2
+        pipes = layout_of(network).pipes
+        links[..., pipes] = mean_by(np.repeat(mesh.grid.pipes.of_cell, 2), len(pipes))
+        return torch.cat([nodes, links], dim=-1)
+
+    def roll(
+        self, mesh: Mesh, window: Window, codes: Tensor, taped_steps: int | None = None
+    ) -> Rollout:
+        """The tapes keep every step, or else share room for the last `taped_steps`."""
         network, layout = window.network, layout_of(window.network)
         spans_s = np.diff(window.seconds[HISTORY_ROWS - 1 :])
         corrected = (spans_s >= _SHORTEST_CORRECTED_S) & self.learned
@@ -66,26 +97,28 @@ class SolveNet(nn.Module):
             codes.detach().float().cpu().contiguous().numpy(),
         )
         counts = np.diff(mesh.grid.pipes.first_cell)
-        tapes = (
-            [_new_tape(mesh, len(spans_s)) for _ in rows]
-            if taped
-            else [_new_tape(mesh, 1)] * len(rows)
-        )
+        if taped_steps is None:
+            tapes = [_new_tape(mesh, len(spans_s)) for _ in rows]
+        else:
+            tapes = [_new_tape(mesh, taped_steps)] * len(rows)
+        starts = []
         for k, history in enumerate(window.history):
             imbalance = (history[-1, layout.inflow] - history[-1, layout.outflow]) / (2 * counts)
+            inside = window.inside or states_from_rows(network, mesh.grid, history)
+            starts.append(State(*(part[-1] for part in inside)))
             if not roll(
                 mesh,
                 layers,
                 code_values[k],
                 corrected,
                 Commands(window.seconds, window.setpoints[k], window.on[k]),
-                states_from_rows(network, mesh.grid, history),
+                inside,
                 np.repeat(imbalance, counts),
                 tapes[k],
                 rows[k],
             ):
                 raise SolveError("no state satisfies the commands; simulate them to see from when")
-        return Rollout(mesh, window.seconds, rows, tapes)
+        return Rollout(mesh, window.seconds, rows, tapes, starts)
 
 
 def _new_tape(mesh: Mesh, steps: int) -> Tape:
@@ -108,17 +141,28 @@ def _view(rollout: Rollout, codes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class _Rolled(torch.autograd.Function):
-    """The rollout's states, as a function of the extra storage that it was given."""
+    """The rollout's states, as a function of the values that it was rolled with."""
 
     @staticmethod
-    def forward(ctx: Any, extra: Tensor, rollout: Rollout) -> Tensor:
-        ctx.rollout, ctx.like = rollout, extra.detach()
+    def forward(
+        ctx: Any,
+        extra: Tensor,
+        log_factors: Tensor | None,
+        injections: Tensor | None,
+        rollout: Rollout,
+    ) -> Tensor:
+        ctx.rollout, ctx.like = rollout._replace(rows=np.empty(0)), extra.detach()
         return torch.from_numpy(rollout.rows)
 
     @staticmethod
-    def backward(ctx: Any, by_rows: Tensor) -> tuple[Tensor, None]:
-        mesh, seconds, _, tapes = ctx.rollout
-        by_extra = np.empty(ctx.like.shape)
-        for tape, by_case, out in zip(tapes, by_rows.contiguous().numpy(), by_extra, strict=True):
-            roll_back(mesh, seconds, tape, by_case, out)
-        return torch.from_numpy(by_extra).to(ctx.like), None
+    def backward(ctx: Any, by_rows: Tensor) -> tuple[Tensor | None, ...]:
+        mesh, seconds, _, tapes, starts = ctx.rollout
+        (cases, steps, _), grid = by_rows.shape, mesh.grid
+        extra, factors = np.zeros(ctx.like.shape), np.zeros((2, len(grid.pipes.darcy)))
+        injections = np.zeros((cases, 1 + steps, len(grid.equipment.terminal_point)))
+        for k, by_case in enumerate(by_rows.contiguous().numpy()):
+            by = Gradient(extra[k], factors, injections[k])
+            roll_back(mesh, seconds, starts[k], tapes[k], by_case, by)
+        found = torch.from_numpy(extra).to(ctx.like), *map(torch.from_numpy, (factors, injections))
+        needed = zip(found, ctx.needs_input_grad, strict=False)
+        return *(gradient if is_needed else None for gradient, is_needed in needed), None

@@ -5,12 +5,14 @@ Tensor axes in this folder: B cases, H history rows, T future rows, S states in 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from torch import Tensor
 
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
+from gaszoo.physics.newton import State
 
 HISTORY_ROWS = 4
 HORIZON_ROWS = 12
@@ -27,6 +29,9 @@ class Window:
     on: np.ndarray  # [B, H + T, devices]
     history: np.ndarray  # [B, H, S]
     truth: np.ndarray | None = None  # [B, T, S]
+    log_factors: Tensor | None = None  # [2, pipes] on the file's friction and volume
+    inside: State | None = None  # [H, n] the history on the mesh, where a replay gave it
+    injections: Tensor | None = None  # [B, 1 + T, terminals] as in `setpoints`, for a gradient
 
     @classmethod
     def stack(
@@ -52,8 +57,29 @@ class Window:
     def shortened(self, steps: int) -> "Window":
         rows = HISTORY_ROWS + steps
         truth = None if self.truth is None else self.truth[:, :steps]
-        parts = self.seconds[:rows], self.setpoints[:, :rows].copy(), self.on[:, :rows].copy()
-        return Window(self.network, *parts, self.history, truth)
+        setpoints, on = self.setpoints[:, :rows].copy(), self.on[:, :rows].copy()
+        return replace(self, seconds=self.seconds[:rows], setpoints=setpoints, on=on, truth=truth)
+
+
+def subdivided(seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """These times and enough between them for steps of 30 min at most, and where they went."""
+    places = np.r_[0, np.cumsum(np.ceil(np.diff(seconds) / STEP_S - 1e-9))].astype(int)
+    return np.interp(np.arange(places[-1] + 1), places, seconds), places
+
+
+def with_history_rows(seconds: np.ndarray) -> np.ndarray:
+    """Put rows before the first, as far apart as the first step is long."""
+    before = (seconds[1] - seconds[0]) * np.arange(HISTORY_ROWS - 1, 0, -1)
+    return np.r_[seconds[0] - before, seconds]
+
+
+def rows_at(seconds: np.ndarray, known_seconds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Rows interpolated in time, and held beyond either end."""
+    place = np.interp(seconds, known_seconds, np.arange(len(rows)))
+    before = rows[np.floor(place).astype(int)]
+    if not (place % 1).any():
+        return before
+    return before + (place % 1)[:, None] * (rows[np.ceil(place).astype(int)] - before)
 
 
 def scored_states(network: Network) -> dict[str, np.ndarray]:

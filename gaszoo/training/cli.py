@@ -12,7 +12,8 @@ from lightning import LightningDataModule
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import CSVLogger, WandbLogger
 
-from gaszoo.errors import InputError, suggest
+from gaszoo.errors import InputError, located, suggest
+from gaszoo.files import read_yaml
 from gaszoo.training.callbacks import LeadTimeErrors, SaveModel, run_folder
 from gaszoo.training.module import ZooModule
 from gaszoo.zoo.registry import MODELS, load
@@ -23,6 +24,20 @@ _log = logging.getLogger("lightning.pytorch")
 def recipes() -> dict[str, Path]:
     folder = Path(str(resources.files("gaszoo.recipes")))
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def _with_bases(name: str) -> list[str]:
+    """A recipe's path, after that of the shipped recipe that it names as its `base`."""
+    shipped = recipes()
+    if not Path(name).is_file() and name not in shipped:
+        hint = suggest(name, shipped) or f" The recipes are: {', '.join(shipped)}."
+        raise InputError(f"'{name}' is neither a file nor a recipe's name.{hint}")
+    path = Path(name) if Path(name).is_file() else shipped[name]
+    with located(path):
+        base = read_yaml(path).get("base")
+        if base is not None and base not in shipped:
+            raise InputError(f"its base '{base}' is not a shipped recipe.{suggest(base, shipped)}")
+    return [*(_with_bases(str(shipped[base])) if base else ()), str(path)]
 
 
 class ZooCLI(LightningCLI):
@@ -44,18 +59,18 @@ class ZooCLI(LightningCLI):
             for word in arguments
             for w in (word.split("=", 1) if word.startswith("--config=") else [word])
         ]
-        for at in range(1, len(words)):
-            if words[at - 1] in ("--config", "-c"):
-                name, shipped = words[at], recipes()
-                if not Path(name).is_file():
-                    if name not in shipped:
-                        hint = suggest(name, shipped) or f" The recipes are: {', '.join(shipped)}."
-                        raise InputError(f"'{name}' is neither a file nor a recipe's name.{hint}")
-                    words[at] = str(shipped[name])
-                self.recipe = self.recipe or Path(name).stem
-        return words
+        resolved = []
+        for before, word in zip(["", *words], words, strict=False):
+            if before in ("--config", "-c"):
+                self.recipe = self.recipe or Path(word).stem
+                first, *overlays = _with_bases(word)
+                resolved += [first, *(part for path in overlays for part in ("--config", path))]
+            else:
+                resolved.append(word)
+        return resolved
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--base", type=str | None, help="In a recipe: the one that it changes.")
         parser.add_argument(
             "--weights", type=str | None, help="A model's name or folder, to start from or to test."
         )

@@ -1,0 +1,101 @@
+"""Every command's options."""
+
+from argparse import ArgumentParser, BooleanOptionalAction
+
+import gaszoo
+
+TRAINER_COMMANDS = {
+    "fit": "train a model from a recipe (--config RECIPE)",
+    "validate": "score a model on a recipe's validation data",
+    "test": "score a model on a recipe's test data",
+    "predict": "run a model over a recipe's test data",
+}
+PAPERS = ("surrogate",)
+_NETWORK = "a folder of tables, or a GasLib .net file"
+_TABLE = "the table to write: .csv, .xlsx or .parquet"
+_MODEL = "a name from `gaszoo list`, or a folder"
+
+
+def _table_options(command: ArgumentParser) -> None:
+    group = command.add_argument_group("reading tables")
+    group.add_argument("--timezone", help="places times without an offset, as in Europe/Paris")
+    group.add_argument("--time", help="the name of the time column")
+    group.add_argument("--dayfirst", action=BooleanOptionalAction, help="how to read 01/02/2026")
+
+
+def _model_options(command: ArgumentParser) -> None:
+    command.add_argument("model", help=_MODEL)
+    command.add_argument("--network", help=_NETWORK)
+    _table_options(command)
+
+
+def _forecast_options(command: ArgumentParser, picture: str) -> None:
+    _model_options(command)
+    command.add_argument("--history", required=True, help="a table of what has been seen")
+    command.add_argument(
+        "--future", help="a table of the times to forecast, and what is known then"
+    )
+    command.add_argument("--plot", help=f"also draw {picture} to this picture")
+
+
+def parser() -> ArgumentParser:
+    main = ArgumentParser("gaszoo", description=gaszoo.__doc__)
+    main.add_argument("--version", action="version", version=gaszoo.__version__)
+    commands = main.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, output: str = "") -> ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        if output:
+            sub.add_argument("--output", required=True, help=output)
+        return sub
+
+    sub = command("demo", "forecast a compressor trip on a built-in network, with a picture")
+    sub.add_argument("--output", default="gaszoo-demo.png", help="the picture (%(default)s)")
+    command("list", "list the pretrained models")
+
+    sub = command("simulate", "simulate a schedule of commands", _TABLE)
+    sub.add_argument("network", help=_NETWORK)
+    sub.add_argument("schedule", help="a table of commands")
+    sub.add_argument("--cell-km", type=float, help="the longest cell (2)")
+    sub.add_argument("--step-s", type=float, help="the longest time step (60)")
+    sub.add_argument("--state", help="a table with the state at the schedule's first time")
+    _table_options(sub)
+
+    sub = command("plan", "turn a GasLib nomination into a schedule that runs", _TABLE)
+    sub.add_argument("network", help=_NETWORK)
+    sub.add_argument("nomination", help="a GasLib .scn file")
+
+    sub = command("forecast", "forecast with a pretrained or saved model", _TABLE)
+    _forecast_options(sub, "the forecast")
+    sub.add_argument(
+        "--quantiles", type=float, nargs="+", default=[], help="also write these, as OUTPUT-q0.95"
+    )
+
+    sub = command("finetune", "fit a model to your own data", "the folder to save the model in")
+    _model_options(sub)
+    sub.add_argument("--data", help="a table of measurements; without it, simulated scenarios")
+    sub.add_argument("--steps", type=int, help="how many steps to optimise for")
+
+    sub = command("reconstruct", "complete a SCADA record by simulation", _TABLE)
+    _model_options(sub)
+    sub.add_argument("--data", required=True, help="a table of commands and measurements")
+
+    sub = command("what-if", "forecast many schedules and rank them", _TABLE)
+    _model_options(sub)
+    sub.add_argument("--history", required=True, help="a table of what has been seen")
+    sub.add_argument("--schedules", required=True, nargs="+", help="tables of future commands")
+    sub.add_argument("--rank-by", choices=("margin", "linepack", "energy"), default="margin")
+    sub.add_argument("--plot", help="also draw the best schedule's map to this picture")
+
+    sub = command("warn", "list which nodes cross a pressure limit, and when", _TABLE)
+    _forecast_options(sub, "a map of the network")
+    sub = command("gate", "the surrogate's shares of history and commands", _TABLE)
+    _forecast_options(sub, "a heat map")
+
+    sub = command("reproduce", "rebuild a paper's tables and figures", "the folder to write to")
+    sub.add_argument("paper", choices=PAPERS)
+    sub.add_argument("--size", choices=("tiny", "default", "full"), default="default")
+
+    for name, summary in TRAINER_COMMANDS.items():
+        command(name, summary)
+    return main

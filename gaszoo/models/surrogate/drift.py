@@ -1,0 +1,95 @@
+"""How much of the gap between meters and simulation will last, and how much is noise.
+
+Residuals are [rows, meters], relative to each meter's size, and NaN where there is no reading.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import median_filter
+from scipy.signal import lfilter
+
+LEADS_H = (0.5, 1.0, 2.0, 3.0, 4.5, 6.0)
+_MEMORIES_H = (0.01, 0.25, 0.75, 2.0, 6.0, 24.0)
+_ENOUGH_ROWS = 12
+_SLIGHT = 1e-3  # the model is off by this much just after a switch
+_SIGNIFICANT = 5.0  # chi-squared, for the best of several memories
+
+
+def noise_of(residuals: np.ndarray) -> np.ndarray:
+    """Each meter's scatter from one reading to the next, unmoved by spikes."""
+    steps = np.abs(residuals[1:] - pd.DataFrame(residuals).ffill().to_numpy()[:-1])
+    return np.nan_to_num(pd.DataFrame(steps).median().to_numpy()) * 1.4826 / np.sqrt(2)
+
+
+def spikes_in(residuals: np.ndarray) -> np.ndarray:
+    """Lone outliers. The last row has no later one to judge it by."""
+    held = pd.DataFrame(residuals).ffill().bfill().fillna(0).to_numpy()
+    calm = median_filter(held, (5, 1), mode="nearest")
+    found = np.abs(residuals - calm) > 6 * noise_of(residuals) + 2 * _SLIGHT
+    return found & (len(residuals) >= _ENOUGH_ROWS)
+
+
+class Drift(NamedTuple):
+    """A residual's forecast is its smoothed `level`, times the share `kept` at that lead."""
+
+    level: np.ndarray  # [rows, meters]
+    kept: np.ndarray  # [leads, meters]
+    lags: list[int]  # the leads, in rows
+
+
+def fit_drift(residuals: np.ndarray, seconds: np.ndarray, fitted_rows: int) -> Drift:
+    """Per meter, the smoothing that best foretells the first `fitted_rows` from their past."""
+    step_h = float(np.median(np.diff(seconds))) / 3600
+    lags = [max(round(lead / step_h), 1) for lead in LEADS_H]
+    held = pd.DataFrame(residuals).ffill(limit=lags[-1]).fillna(0).to_numpy()
+    best = Drift(held.copy(), np.zeros((len(lags), held.shape[1])), lags)
+    if fitted_rows < max(_ENOUGH_ROWS, 2 * lags[-1]):
+        return best
+    seen, target = ~np.isnan(residuals[:fitted_rows]), np.nan_to_num(residuals[:fitted_rows])
+    most = _SIGNIFICANT * ((target**2).sum(axis=0) / np.maximum(seen.sum(axis=0), 1) + _SLIGHT**2)
+    for memory_h in _MEMORIES_H:
+        fading = [1, -np.exp(-step_h / memory_h)]
+        level = (
+            lfilter([1], fading, held, axis=0) / lfilter([1], fading, np.ones(len(held)))[:, None]
+        )
+        past = level[:fitted_rows]
+        shared = np.array([(past[:-lag] * target[lag:]).sum(axis=0) for lag in lags])
+        own = np.array([(past[:-lag] ** 2 * seen[lag:]).sum(axis=0) for lag in lags]) + 1e-30
+        kept = np.clip(shared / own, 0, 1)
+        explained = (2 * kept * shared - kept**2 * own).mean(axis=0)
+        better = explained > most
+        best.level[:, better], best.kept[:, better] = level[:, better], kept[:, better]
+        most = np.maximum(most, explained)
+    return best
+
+
+def beyond_noise(residual: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """One row of residuals, shrunk by the share of their variance that the noise explains."""
+    known = (noise > 0) & ~np.isnan(residual)
+    if not known.any():
+        return residual
+    variance = np.mean((residual[known] / noise[known]) ** 2)
+    kept = max(1 - (1 + 2 / np.sqrt(known.sum())) / (variance + 1e-30), 0)
+    return np.where(known, kept * residual, residual)
+
+
+def lasting_residual(residuals: np.ndarray, seconds: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """[leads, meters]: the residual to expect after the last row. `noise` is 0 if unknown."""
+    level, kept, lags = fit_drift(residuals, seconds, len(residuals))
+    expected = kept * level[-1]
+    recent = pd.DataFrame(residuals).ffill(limit=lags[1]).to_numpy()[-2:]
+    if len(residuals) < _ENOUGH_ROWS:
+        return expected + np.nan_to_num(beyond_noise(recent[-1], noise))
+    # News beyond the noise counts in full, once a second reading or a second meter confirms it.
+    news = np.nan_to_num(recent - expected[0])
+    believed = np.clip(1 - (3 * noise_of(residuals) + _SLIGHT) ** 2 / (news**2 + 1e-30), 0, 1)
+    confirmed = (believed[0] > 0) | ((believed[1] > 0.5).sum() > 1)
+    return expected + news[1] * believed[1] * confirmed
+
+
+def smoothed(residuals: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """The part of each residual that lasts, at every row, gaps included."""
+    level, kept, _ = fit_drift(residuals, seconds, len(residuals))
+    return level * kept[0] if len(residuals) >= _ENOUGH_ROWS else level

@@ -1,0 +1,195 @@
+"""`surrogate-6h-paper`: equations 1 to 26 of the surrogate paper, and its baselines.
+
+Hidden tensors are [time, B, graph nodes, width].
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import GCNConv
+
+from gaszoo.errors import InputError
+from gaszoo.models.surrogate.graph import TYPES, Graph, graph_of, graph_values
+from gaszoo.models.surrogate.window import HISTORY_ROWS, Window
+from gaszoo.network.network import Network
+from gaszoo.training.scalers import Fitted, MinMax
+
+Variant = Literal["full", "no_gate", "gcn_lstm", "lstm"]
+STEPS_OUT = 2
+_STATES, _COMMANDS = ([len(features[part]) for features in TYPES.values()] for part in range(2))
+
+
+class Roll(NamedTuple):
+    states: Tensor  # [STEPS_OUT, B, n], normalised
+    inertia: Tensor
+    driven: Tensor
+
+
+def _mlp(inputs: int, width: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, outputs))
+
+
+def _by_type(values: Tensor, graph: Graph, features: list[int]) -> list[Tensor]:
+    parts = values.split([n * f for n, f in zip(graph.counts, features, strict=True)], dim=-1)
+    shapes = zip(parts, graph.counts, features, strict=True)
+    return [part.reshape(*part.shape[:-1], n, f) for part, n, f in shapes]
+
+
+class Encoder(nn.Module):
+    """Eq. 2 to 5 and 8 to 10: an MLP per type, scattered to the graph, then one shared GCN."""
+
+    def __init__(self, features: list[int], width: int, typed: bool, spatial: bool) -> None:
+        super().__init__()
+        self.typed, self.width, self.widest = typed, width, max(features)
+        sizes = dict(zip(TYPES, features, strict=True)) if typed else {"any": self.widest}
+        self.mlps = nn.ModuleDict({kind: _mlp(n, width, width) for kind, n in sizes.items() if n})
+        self.gcn = GCNConv(width, width, bias=False) if spatial else None
+
+    def forward(self, parts: list[Tensor], edges: Tensor) -> Tensor:
+        if self.typed:
+            codes = [
+                self.mlps[kind](x) if kind in self.mlps else x.new_zeros(*x.shape[:-1], self.width)
+                for kind, x in zip(TYPES, parts, strict=True)
+            ]
+            hidden = torch.cat(codes, dim=2)
+        else:
+            padded = [nn.functional.pad(x, (0, self.widest - x.shape[-1])) for x in parts]
+            hidden = self.mlps["any"](torch.cat(padded, dim=2))
+        return torch.tanh(hidden if self.gcn is None else self.gcn(hidden, edges))
+
+
+class PaperNet(Fitted):
+    """The published network. Its normalisation ties it to the network that it was trained on.
+
+    Args:
+        width: Of every hidden layer.
+        variant: `no_gate` adds commands ungated. `gcn_lstm` also treats all elements alike and
+            concatenates history with commands. `lstm` is that without the graph.
+        trend_weight: Weight of Eq. 24 against Eq. 23.
+    """
+
+    fingerprint: Tensor
+
+    def __init__(
+        self, width: int = 32, variant: Variant = "full", trend_weight: float = 0.5
+    ) -> None:
+        super().__init__()
+        self.settings = {"width": width, "variant": variant, "trend_weight": trend_weight}
+        self.typed, self.trend_weight = variant in ("full", "no_gate"), trend_weight
+        self.register_buffer("fingerprint", torch.zeros(0, dtype=torch.uint8))
+        self.state_scaler, self.command_scaler = MinMax(log=True), MinMax(log=True)
+        both = [s + c for s, c in zip(_STATES, _COMMANDS, strict=True)]
+        self.history = Encoder(both, width, self.typed, variant != "lstm")
+        self.commands = Encoder(_COMMANDS, width, self.typed, variant != "lstm")
+        self.past = nn.LSTM(width, width, num_layers=2)
+        self.gate = _mlp(2 * width, width, width) if variant == "full" else None
+        self.ahead = nn.LSTM(width if self.typed else 2 * width, width, num_layers=2)
+        outputs = dict(zip(TYPES, _STATES, strict=True)) if self.typed else {"any": max(_STATES)}
+        self.refine = nn.ModuleDict({k: nn.LSTM(width, width) for k, n in outputs.items() if n})
+        self.decode = nn.ModuleDict({k: _mlp(width, width, n) for k, n in outputs.items() if n})
+
+    def fits(self, network: Network) -> bool:
+        return bytes(self.fingerprint.tolist()).hex() == network.fingerprint
+
+    def adapt(self, windows: Iterable[Window]) -> None:
+        """Fit the normalisation to training windows, unless it is already their network's."""
+        extremes: tuple[list[np.ndarray], list[np.ndarray]] = [], []
+        networks = set()
+        for window in windows:
+            networks.add(window.network)
+            if self.fits(window.network):
+                return
+            if len(networks) > 1:
+                raise InputError("the paper's model trains on one network; set --data.network")
+            for kept, values in zip(extremes, graph_values(window), strict=True):
+                kept += [np.fmin.reduce(values, (0, 1)), np.fmax.reduce(values, (0, 1))]
+        self.state_scaler.fit(np.array(extremes[0]))
+        self.command_scaler.fit(np.array(extremes[1]))
+        self.fingerprint = self.fingerprint.new_tensor(
+            list(bytes.fromhex(networks.pop().fingerprint))
+        )
+
+    def forward(self, window: Window) -> Tensor:
+        """States [B, T, S], NaN where the paper forecasts nothing."""
+        return self.forecast_and_loss(window)[0]
+
+    def forecast_and_loss(self, window: Window) -> tuple[Tensor, Tensor]:
+        """The loss (Eq. 23 to 25) is zero without a truth."""
+        graph = graph_of(window.network)
+        known, commands = self._scaled(window)
+        rolls = torch.stack([roll.states for roll in self._rolls(graph, known, commands)])
+        forecast = self.state_scaler.restore(rolls[:, 0].transpose(0, 1)).double().cpu()
+        states = forecast.new_full((*forecast.shape[:2], window.history.shape[2]), torch.nan)
+        states[..., graph.state_slots] = forecast
+        if window.truth is None:
+            return states, rolls.new_zeros(())
+        truth = known[HISTORY_ROWS:]
+        first = rolls[:, 0] - truth
+        # The last roll's second step lies beyond the window.
+        second = torch.cat([rolls[:-1, 1] - truth[1:], first[-1:]])
+        squared = (first**2 + second**2) / 2 + self.trend_weight * (second - first) ** 2
+        by_type = [
+            part.mean(dim=(1, 2, 3)) for part in _by_type(squared, graph, _STATES) if part.numel()
+        ]
+        weight = torch.linspace(0.75, 1.25, len(rolls), device=rolls.device)
+        return states, (weight * torch.stack(by_type).mean(dim=0)).mean()
+
+    def contributions(self, window: Window) -> Tensor:
+        """Sizes [2, T, nodes + links] of the two terms of Eq. 13, for one case."""
+        graph, network = graph_of(window.network), window.network
+        rolls = self._rolls(graph, *self._scaled(window))
+        terms = torch.stack([torch.stack(roll[1:])[:, 0, 0] for roll in rolls], dim=1)
+        sizes = torch.zeros(*terms.shape[:2], len(network.node) + len(network.link))
+        sizes[..., graph.elements] = terms.abs().sum(-1).float().cpu()
+        return sizes
+
+    def _scaled(self, window: Window) -> tuple[Tensor, Tensor]:
+        if not self.fits(window.network):
+            raise InputError(
+                "these weights fit another network (the shipped ones, gaszoo.demo_case()); "
+                "run finetune on yours first, or use surrogate-6h"
+            )
+        states, commands = graph_values(window)
+        return self.state_scaler(states).transpose(0, 1), self.command_scaler(commands).transpose(
+            0, 1
+        )
+
+    def _rolls(self, graph: Graph, known: Tensor, commands: Tensor) -> Iterator[Roll]:
+        """Eq. 21 and 22: each roll's first step is backfilled into the next one's history."""
+        edges = graph.edges.to(known.device)
+        parts = _by_type(torch.cat([commands, commands[-1:]]), graph, _COMMANDS)
+
+        def encoded(states: Tensor, rows: slice) -> Tensor:
+            pairs = zip(_by_type(states, graph, _STATES), parts, strict=True)
+            return self.history([torch.cat([s, c[rows]], dim=-1) for s, c in pairs], edges)
+
+        seen = encoded(known[:HISTORY_ROWS], slice(HISTORY_ROWS))
+        driving = self.commands([part[HISTORY_ROWS:] for part in parts], edges)
+        for step in range(len(commands) - HISTORY_ROWS):
+            roll = self._step(graph, seen, driving[step : step + STEPS_OUT])
+            yield roll
+            row = HISTORY_ROWS + step
+            seen = torch.cat([seen[1:], encoded(roll.states[:1], slice(row, row + 1))])
+
+    def _step(self, graph: Graph, seen: Tensor, driven: Tensor) -> Roll:
+        remembered, memory = self.past(seen.flatten(1, 2))  # Eq. 6
+        inertia = remembered[-1].view_as(seen[0]).expand_as(driven)  # Eq. 11
+        both = torch.cat([inertia, driven], dim=-1)
+        if self.gate is not None:
+            driven = self.gate(both).sigmoid() * driven  # Eq. 12
+        fused = inertia + driven if self.typed else both  # Eq. 13
+        hidden = self.ahead(fused.flatten(1, 2), memory)[0].view_as(driven)  # Eq. 16
+
+        def decoded(kind: str, x: Tensor) -> Tensor:  # Eq. 18 and 19
+            return self.decode[kind](self.refine[kind](x.flatten(1, 2))[0].view_as(x))
+
+        if self.typed:
+            split = zip(TYPES, hidden.split(graph.counts, dim=2), strict=True)
+            outputs = [decoded(kind, x) for kind, x in split if kind in self.decode and x.numel()]
+        else:
+            shared = decoded("any", hidden).split(graph.counts, dim=2)
+            outputs = [x[..., :n] for x, n in zip(shared, _STATES, strict=True)]
+        return Roll(torch.cat([x.flatten(2) for x in outputs], dim=-1), inertia, driven)

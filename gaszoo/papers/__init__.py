@@ -1,0 +1,1 @@
+"""Rebuilding each paper's tables and figures: `gaszoo reproduce`."""

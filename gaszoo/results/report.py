@@ -1,0 +1,45 @@
+"""What a fine-tune found."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import pandas as pd
+
+_ROWS_SHOWN = 10
+
+
+@dataclass
+class Report:
+    """`scores` has the validation error before, after and of a naive baseline, per quantity."""
+
+    title: str
+    scores: pd.DataFrame
+    notes: list[str] = field(default_factory=list)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        def plain(table: pd.DataFrame) -> Any:
+            return table.astype(object).where(table.notna(), None).to_dict("split")
+
+        tables = {name: plain(table) for name, table in self.tables.items()}
+        return {
+            "title": self.title,
+            "scores": plain(self.scores),
+            "notes": self.notes,
+            "tables": tables,
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        tables = {name: pd.DataFrame(**table) for name, table in saved["tables"].items()}
+        return cls(saved["title"], pd.DataFrame(**saved["scores"]), saved["notes"], tables)
+
+    def __str__(self) -> str:
+        def text(table: pd.DataFrame) -> str:
+            return table.head(_ROWS_SHOWN).to_string(float_format="%.4g".__mod__)
+
+        tables = [f"{name}, largest first:\n{text(t)}" for name, t in self.tables.items() if len(t)]
+        parts = [f"{self.title}\n{text(self.scores)}", *tables, "\n".join(self.notes)]
+        return "\n\n".join(filter(None, parts))
+
+    __repr__ = __str__

@@ -1,0 +1,1 @@
+"""Fine-tuning: one file per task, and the Trainer that they share."""
