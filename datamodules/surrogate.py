@@ -4,9 +4,8 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-import lightning
 import numpy as np
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 from tqdm.auto import tqdm
 
 from gaszoo.errors import InputError
@@ -21,10 +20,10 @@ from gaszoo.scenarios.nomination import plan_nomination
 from gaszoo.scenarios.schedules import Variation, draw_commands
 from gaszoo.scenarios.store import Scenario, simulate_scenarios
 from gaszoo.tables.io import read_table
+from gaszoo.training.data import SPLITS, ZooData, share_of
 
 _log = logging.getLogger("lightning.pytorch")
 _BUILT_IN = {"demo": demo_case, "paper": paper_case}
-_SPLITS = {"fit": ("train", "val"), "validate": ("val",), "test": ("test",), "predict": ("test",)}
 
 
 class Windows(Dataset[Window]):
@@ -57,7 +56,7 @@ class Windows(Dataset[Window]):
         )
 
 
-class SurrogateData(lightning.LightningDataModule):
+class SurrogateData(ZooData):
     """Scenarios split 8:1:1, by network for the random family and by scenario for one network.
 
     Args:
@@ -102,7 +101,7 @@ class SurrogateData(lightning.LightningDataModule):
         self.dropped: dict[str, int] = {}
 
     def setup(self, stage: str) -> None:
-        for split in _SPLITS[stage]:
+        for split in SPLITS[stage]:
             if split not in self.kept:
                 done = simulate_scenarios(
                     self._jobs(split), self.cell_km, self.step_s, self.workers
@@ -116,7 +115,6 @@ class SurrogateData(lightning.LightningDataModule):
                 self.kept[split], self.dropped[split] = done.kept, done.dropped
 
     def describe(self) -> dict[str, object]:
-        """What a saved model records of its training data."""
         return {
             "kind": "simulated",
             "network": Path(self.network).name,
@@ -128,9 +126,9 @@ class SurrogateData(lightning.LightningDataModule):
         if self.network != "random":
             case = self.case or self._case()
             drawn = self._draw(case, self.scenarios, self.variation, self.seed)
-            return [drawn[i] for i in _share(self.scenarios, split)]
+            return [drawn[i] for i in share_of(self.scenarios, split)]
         jobs = []
-        for number in tqdm(_share(self.networks, split), "Networks", disable=None):
+        for number in tqdm(share_of(self.networks, split), "Networks", disable=None):
             seed = self.seed * 1_000_000 + number
             variation = self._training_variation(number) if split == "train" else self.variation
             each = max(self.scenarios // self.networks, 1)
@@ -174,29 +172,8 @@ class SurrogateData(lightning.LightningDataModule):
             return Case(network, plan_nomination(network, self.schedule).schedule)
         return Case(network, read_table(self.schedule))
 
-    def _loader(self, split: str) -> DataLoader[Window]:
+    def batches(self, split: str) -> Windows:
         windows = Windows(self.kept[split], self.steps, self.batch_size, self.seed)
         if not len(windows):
             raise InputError(f"scenarios need {windows.rows} rows or more; raise variation.hours")
-        return DataLoader(windows, batch_size=None, shuffle=split == "train")
-
-    def train_dataloader(self) -> DataLoader[Window]:
-        return self._loader("train")
-
-    def val_dataloader(self) -> DataLoader[Window]:
-        return self._loader("val")
-
-    def test_dataloader(self) -> DataLoader[Window]:
-        return self._loader("test")
-
-    def predict_dataloader(self) -> DataLoader[Window]:
-        return self._loader("test")
-
-
-def _share(count: int, split: str) -> range:
-    tenth = max(count // 10, 1)
-    return {
-        "train": range(count - 2 * tenth),
-        "val": range(count - 2 * tenth, count - tenth),
-        "test": range(count - tenth, count),
-    }[split]
+        return windows

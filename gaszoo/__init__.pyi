@@ -23,3 +23,12 @@ from .zoo.registry import list_models as list_models
 from .zoo.registry import load as load
 
 __version__: str
+from .models.calorific.metering import metering as metering
+from .models.demand.backtest import backtest as backtest
+from .models.load.explain import explain as explain
+from .scenarios.arima import imitate as imitate
+from .scenarios.demand import city_load as city_load
+from .scenarios.mixing import calorific_case as calorific_case
+from .scenarios.supply_cases import demand_case as demand_case
+from .scenarios.supply_cases import supply_network as supply_network
+from .supply.assess import assess as assess

@@ -54,15 +54,35 @@ def plan(options: Namespace) -> None:
     _report(planned.violations)
 
 
-def _keywords(options: Namespace) -> dict[str, Any]:
-    return {"network": gaszoo.read_network(options.network)} if options.network else {}
+def _keywords(options: Namespace, model: Any = None) -> dict[str, Any]:
+    """The options that were given. Only the demand tasks take a calendar."""
+    is_demand = getattr(model, "task", None) in ("demand", "load")
+    names = ("target", "country", "columns", "start_hour", "timezone")
+    given = {name: value for name in names if (value := getattr(options, name, None)) is not None}
+    if not is_demand:
+        takes_target = options.command == "finetune" and model.task == "calorific"
+        unused = given.keys() - {
+            "timezone",
+            "target" * takes_target,
+            "start_hour" * (options.command == "meter"),
+        }
+        if unused:
+            raise gaszoo.InputError(
+                f"--{min(unused).replace('_', '-')} does not apply to {options.model}"
+            )
+        given = {name: given[name] for name in given.keys() & {"target"}}
+    if any("=" in word for word in given.get("columns", ())):
+        given["columns"] = {
+            w.rpartition("=")[0] or w: w.rpartition("=")[2] for w in given["columns"]
+        }
+    return given | ({"network": gaszoo.read_network(options.network)} if options.network else {})
 
 
-def _model(options: Namespace, task: str) -> Any:
+def _model(options: Namespace, *tasks: str) -> Any:
     model = gaszoo.load(options.model)
-    if model.task != task:
+    if model.task not in tasks:
         raise gaszoo.InputError(
-            f"{options.command} needs a {task} model, and {options.model} is not one"
+            f"{options.command} needs a {tasks[0]} model, and {options.model} is not one"
         )
     return model
 
@@ -78,7 +98,8 @@ def _show(table: pd.DataFrame, index: bool = True) -> None:
 
 
 def forecast(options: Namespace) -> None:
-    result = gaszoo.load(options.model).forecast(*_inputs(options), **_keywords(options))
+    model = gaszoo.load(options.model)
+    result = model.forecast(*_inputs(options), **_keywords(options, model))
     output = Path(options.output)
     quantiles = {level: result.quantile(level) for level in options.quantiles}
     gaszoo.write_table(result.point, output)
@@ -92,7 +113,9 @@ def forecast(options: Namespace) -> None:
 def finetune(options: Namespace) -> None:
     data = _table(options.data, options) if options.data else None
     model = gaszoo.load(options.model)
-    gaszoo.finetune(model, data, steps=options.steps, **_keywords(options)).save(options.output)
+    gaszoo.finetune(model, data, steps=options.steps, **_keywords(options, model)).save(
+        options.output
+    )
     print(f"\nSaved the model to {options.output}")
 
 
@@ -132,9 +155,53 @@ def gate(options: Namespace) -> None:
         gaszoo.plot_gate(shares, options.plot)
 
 
-def reproduce(options: Namespace) -> None:
-    from gaszoo.papers.study import Study
-
-    import_module(f"gaszoo.papers.{options.paper}").rebuild(
-        Study(Path(options.output), options.size)
+def meter(options: Namespace) -> None:
+    limits = {name: getattr(options, name) for name in ("low", "high", "start_hour", "timezone")}
+    found = gaszoo.metering(
+        _model(options, "calorific"), *_inputs(options), **_keywords(options), **limits
     )
+    found.save(options.output)
+    if len(found.off_spec):
+        _show(found.off_spec, index=False)
+    print(f"Tables and pictures: {options.output}")
+
+
+def assess(options: Namespace) -> None:
+    model = _model(options, "demand", "load")
+    keywords = _keywords(options, model)
+    found = gaszoo.assess(
+        keywords["network"],
+        model.forecast(*_inputs(options), **keywords),
+        schedule=_table(options.schedule, options) if options.schedule else None,
+        scenarios=options.scenarios,
+        out_of_service=options.out_of_service,
+    )
+    found.save(options.output)
+    print(found, *found.notes, f"Report: {Path(options.output) / 'report.html'}", sep="\n")
+
+
+def backtest(options: Namespace) -> None:
+    model, chosen = _model(options, "demand", "load"), {"start": options.start, "by": options.by}
+    table = _table(options.data, options)
+    scores = gaszoo.backtest(
+        model, table, weather=not options.no_weather, **chosen, **_keywords(options, model)
+    )
+    print(scores.to_string(float_format="%.4g".__mod__))
+    if options.output:
+        gaszoo.write_table(scores.reset_index(), options.output, index=False)
+
+
+def explain(options: Namespace) -> None:
+    model = _model(options, "load")
+    found = gaszoo.explain(model, *_inputs(options), **_keywords(options, model))
+    found.save(options.output)
+    _show(found.effects)
+
+
+def reproduce(options: Namespace) -> None:
+    from gaszoo.papers.study import Study, read_sources
+
+    study = Study(
+        Path(options.output), options.size, read_sources(options.tables) if options.tables else ()
+    )
+    import_module(f"gaszoo.papers.{options.paper}").rebuild(study)

@@ -1,5 +1,6 @@
 """Every command's options."""
 
+import math
 from argparse import ArgumentParser, BooleanOptionalAction
 
 import gaszoo
@@ -10,9 +11,10 @@ TRAINER_COMMANDS = {
     "test": "score a model on a recipe's test data",
     "predict": "run a model over a recipe's test data",
 }
-PAPERS = ("surrogate",)
+PAPERS = ("surrogate", "calorific", "demand", "load")
 _NETWORK = "a folder of tables, or a GasLib .net file"
 _TABLE = "the table to write: .csv, .xlsx or .parquet"
+_FOLDER = "the folder to write to"
 _MODEL = "a name from `gaszoo list`, or a folder"
 
 
@@ -29,13 +31,26 @@ def _model_options(command: ArgumentParser) -> None:
     _table_options(command)
 
 
+def _demand_options(command: ArgumentParser) -> None:
+    group = command.add_argument_group("demand and load")
+    group.add_argument("--country", help="sets the holidays, as in FR or CA-SK")
+    group.add_argument(
+        "--target", nargs="+", help="the columns to forecast, if their names do not say"
+    )
+    group.add_argument(
+        "--columns", nargs="+", help="the drivers to use, or renamings such as Temp=temperature_c"
+    )
+    group.add_argument("--start-hour", type=float, help="of the gas day, local time (6)")
+
+
 def _forecast_options(command: ArgumentParser, picture: str) -> None:
     _model_options(command)
     command.add_argument("--history", required=True, help="a table of what has been seen")
     command.add_argument(
         "--future", help="a table of the times to forecast, and what is known then"
     )
-    command.add_argument("--plot", help=f"also draw {picture} to this picture")
+    if picture:
+        command.add_argument("--plot", help=f"also draw {picture} to this picture")
 
 
 def parser() -> ArgumentParser:
@@ -67,6 +82,7 @@ def parser() -> ArgumentParser:
 
     sub = command("forecast", "forecast with a pretrained or saved model", _TABLE)
     _forecast_options(sub, "the forecast")
+    _demand_options(sub)
     sub.add_argument(
         "--quantiles", type=float, nargs="+", default=[], help="also write these, as OUTPUT-q0.95"
     )
@@ -74,6 +90,7 @@ def parser() -> ArgumentParser:
     sub = command("finetune", "fit a model to your own data", "the folder to save the model in")
     _model_options(sub)
     sub.add_argument("--data", help="a table of measurements; without it, simulated scenarios")
+    _demand_options(sub)
     sub.add_argument("--steps", type=int, help="how many steps to optimise for")
 
     sub = command("reconstruct", "complete a SCADA record by simulation", _TABLE)
@@ -92,8 +109,43 @@ def parser() -> ArgumentParser:
     sub = command("gate", "the surrogate's shares of history and commands", _TABLE)
     _forecast_options(sub, "a heat map")
 
-    sub = command("reproduce", "rebuild a paper's tables and figures", "the folder to write to")
+    sub = command("meter", "energy per gas day, sources' shares and off-specification gas", _FOLDER)
+    _forecast_options(sub, "")
+    sub.add_argument(
+        "--low", type=float, default=-math.inf, help="the lowest calorific value allowed"
+    )
+    sub.add_argument("--high", type=float, default=math.inf, help="the highest")
+    sub.add_argument("--start-hour", type=float, default=6, help="of the gas day, local time (6)")
+
+    sub = command("assess", "whether a network can serve the coming demand", _FOLDER)
+    sub.add_argument("network", help=_NETWORK)
+    sub.add_argument("--history", required=True, help="a table of hourly demand")
+    sub.add_argument("--future", help="a weather forecast")
+    sub.add_argument("--model", default="demand-72h", help=f"{_MODEL} (%(default)s)")
+    sub.add_argument("--schedule", help="a table whose last commands say how the network is run")
+    sub.add_argument("--scenarios", type=int, default=10_000, help="how many to draw (%(default)s)")
+    sub.add_argument("--out-of-service", nargs="+", default=[], help="ids of sources or links")
+    _table_options(sub)
+    _demand_options(sub)
+
+    sub = command("backtest", "score a demand or load model on your own table")
+    _model_options(sub)
+    _demand_options(sub)
+    sub.add_argument("--data", required=True, help="a table of demand and weather")
+    sub.add_argument("--start", help="the first day to score; by default the last fifth")
+    sub.add_argument(
+        "--no-weather", action="store_true", help="withhold the weather after each origin"
+    )
+    sub.add_argument("--by", choices=("lead", "series", "origin", "heating"))
+    sub.add_argument("--output", help=_TABLE)
+
+    sub = command("explain", "split a daily load forecast into named effects", _FOLDER)
+    _forecast_options(sub, "")
+    _demand_options(sub)
+
+    sub = command("reproduce", "rebuild a paper's tables and figures", _FOLDER)
     sub.add_argument("paper", choices=PAPERS)
+    sub.add_argument("--tables", help="a YAML file that lists measured demand tables")
     sub.add_argument("--size", choices=("tiny", "default", "full"), default="default")
 
     for name, summary in TRAINER_COMMANDS.items():

@@ -14,6 +14,7 @@ from gaszoo.network.network import Network
 from gaszoo.network.schema import plain_name
 from gaszoo.tables import units
 from gaszoo.tables.cells import to_numbers
+from gaszoo.tables.times import covered_seconds
 
 _FAMILIES = {"bar": units.PRESSURE, "kg_s": units.FLOW, "kg": units.MASS, "": units.NO_UNIT}
 _OUR_UNIT = {
@@ -39,6 +40,13 @@ class Slots:
         }
         self.meaning = {slot: key for key, slot in self.number.items()}
         self.ids = {element for element, _ in self.number}
+        lowered = {element.lower(): element for element in self.ids}
+        self._lowered = lowered if len(lowered) == len(self.ids) else {}
+
+    def split(self, column: object) -> tuple[str, str]:
+        """A column's element, in the network's own letter case, and the rest of its name."""
+        element, _, tail = str(column).strip().rpartition(".")
+        return self._lowered.get(element.lower(), element), tail
 
     def _groups(self, network: Network) -> Iterator[tuple[np.ndarray, str, np.ndarray]]:
         layout, every = layout_of(network), np.arange(self.on.stop)
@@ -84,18 +92,16 @@ class Binding(NamedTuple):
     scale: np.ndarray
     offset: np.ndarray
     unit: tuple[str, ...]
+    amounts: np.ndarray  # demands per row, such as kwh, rather than per second
 
 
 @lru_cache(maxsize=16)
 def bind(network: Network, names: tuple[str, ...]) -> Binding:
     """Columns that are not a command or state of ours, such as notes, are left out."""
     slots = slots_of(network)
-    lowered = {element.lower(): element for element in slots.ids}
-    ignore_case = len(lowered) == len(slots.ids)
     bound: dict[int, tuple[int, str]] = {}
     for position, name in enumerate(names):
-        element, _, tail = str(name).strip().rpartition(".")
-        element = lowered.get(element.lower(), element) if ignore_case else element
+        element, tail = slots.split(name)
         quantity, unit = _split_tail(tail)
         if element and quantity:
             slot = _slot(slots, name, element, quantity, unit)
@@ -107,7 +113,9 @@ def bind(network: Network, names: tuple[str, ...]) -> Binding:
     unit_names = tuple(unit for _, unit in bound.values())
     scale, offset = _conversions(network, list(bound), unit_names)
     positions = np.array([position for position, _ in bound.values()], dtype=int)
-    return Binding(positions, np.array(list(bound), dtype=int), scale, offset, unit_names)
+    numbers = np.array(list(bound), dtype=int)
+    amounts = np.isin(unit_names, list(units.AMOUNT)) & (numbers >= slots.setpoints.start)
+    return Binding(positions, numbers, scale, offset, unit_names, amounts)
 
 
 @lru_cache(maxsize=1024)
@@ -127,7 +135,9 @@ def _slot(slots: Slots, name: str, element: str, quantity: str, unit: str) -> in
         own = [known for known in _OUR_UNIT if (element, known) in slots.number]
         raise InputError(f"column {name}: {element} has no {quantity}, only {', '.join(own)}")
     slot = slots.number[element, quantity]
-    if unit not in _FAMILIES[_OUR_UNIT[quantity]]:
+    if unit not in _FAMILIES[_OUR_UNIT[quantity]] and not (
+        quantity == "demand" and unit in units.AMOUNT
+    ):
         raise InputError(f"column {name}: unknown unit '{unit}'; write it as in {slots.name(slot)}")
     return slot
 
@@ -148,7 +158,7 @@ def _conversions(
     keys = [(meaning[slot][1], unit) for slot, unit in zip(numbers, unit_names, strict=True)]
     known = {}
     for quantity, unit_name in set(keys):
-        unit = _FAMILIES[_OUR_UNIT[quantity]][unit_name]
+        unit = (units.AMOUNT | _FAMILIES[_OUR_UNIT[quantity]])[unit_name]
         sign = -1.0 if quantity in ("demand", "delivered") else 1.0
         known[quantity, unit_name] = sign * network.gas.scale(unit), unit.offset
     scale, offset = np.array([known[key] for key in keys]).reshape(-1, 2).T
@@ -181,7 +191,12 @@ def bound_values(network: Network, table: pd.DataFrame) -> tuple[np.ndarray, np.
     if np.isinf(values).any():
         row, column = np.argwhere(np.isinf(values))[0]
         raise InputError(f"column {used.columns[column]} is infinite at {table.index[row]}")
-    return binding.slot, values * binding.scale + binding.offset
+    values = values * binding.scale + binding.offset
+    if binding.amounts.any():
+        values[:, binding.amounts] /= covered_seconds(
+            table.index, used.columns[binding.amounts][0]
+        )[:, None]
+    return binding.slot, values
 
 
 @lru_cache(maxsize=16)
@@ -195,8 +210,8 @@ def _state_columns(
     for names in seen:
         binding = bind(network, names)
         for position, slot, unit in zip(binding.position, binding.slot, binding.unit, strict=True):
-            given[slot] = names[position], unit
-            in_use[_OUR_UNIT[slots.meaning[slot][1]]].add(unit)
+            given[slot], ours = (names[position], unit), _OUR_UNIT[slots.meaning[slot][1]]
+            in_use[ours].add(unit if unit in _FAMILIES[ours] else ours)
     usual = {ours: theirs.pop() if len(theirs) == 1 else ours for ours, theirs in in_use.items()}
     for slot in states:
         if slot not in given:
@@ -204,6 +219,15 @@ def _state_columns(
             given[slot] = slots.name(slot, unit), unit
     scale, offset = _conversions(network, list(states), tuple(given[slot][1] for slot in states))
     return pd.Index([given[slot][0] for slot in states]), scale, offset
+
+
+def flow_bases(network: Network, names: tuple[str, ...]) -> dict[int, str]:
+    """By slot, the flows among these columns that are in standard volume or in energy."""
+    binding = bind(network, names)
+    found = zip(binding.slot.tolist(), binding.unit, strict=True)
+    known = units.FLOW | units.AMOUNT
+    bases = {slot: known[unit].basis for slot, unit in found if unit in known}
+    return {slot: basis for slot, basis in bases.items() if basis}
 
 
 def states_table(

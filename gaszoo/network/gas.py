@@ -11,6 +11,7 @@ import numpy as np
 import pyaga8
 
 from gaszoo.errors import InputError, suggest
+from gaszoo.network.iso6976 import COMPONENTS, MOLAR_MASS, Reference, component_name
 from gaszoo.tables.units import ATMOSPHERE_BAR, ZERO_CELSIUS_K, Unit
 
 GAS_CONSTANT_J_MOL_K = 8.314462618
@@ -18,7 +19,8 @@ AIR_MOLAR_MASS_G_MOL = 28.96
 EQUATIONS_OF_STATE = ("gerg2008", "aga8", "papay", "cnga", "ideal")
 DENSITY_TERMS = 6
 
-_COMPONENTS = {name: name for name in dir(pyaga8.Composition) if not name.startswith("_")} | {
+# GERG-2008 has no neopentane, and its library drops the "n_" from hexane on.
+_LIBRARY_NAMES = {"neopentane": "n_pentane"} | {
     f"n_{name}": name for name in ("hexane", "heptane", "octane", "nonane", "decane")
 }
 # A gas known only by its molar mass is taken as methane with this blend, or with hydrogen.
@@ -144,8 +146,27 @@ class Gas:
         return ATMOSPHERE_BAR * self._ideal_density_per_bar(celsius) / z
 
     def scale(self, unit: Unit) -> float:
-        """The unit's scale, with standard volumes turned into mass."""
-        return unit.scale * (self.reference_density_kg_m3(unit.volume) if unit.volume else 1.0)
+        """The unit's scale, with standard volumes and energy turned into mass."""
+        if unit.basis == "mj":
+            return unit.scale / self.gross_mj_kg
+        return unit.scale * (self.reference_density_kg_m3(unit.basis) if unit.basis else 1.0)
+
+    @property
+    def reference(self) -> Reference:
+        return Reference(self.reference_temperature_c, self.combustion_temperature_c)
+
+    @property
+    def fractions(self) -> np.ndarray:
+        """Mole fractions in the order of COMPONENTS; a likely mixture if none was given."""
+        return _vector(self._mole_fractions)
+
+    @cached_property
+    def gross_mj_kg(self) -> float:
+        return float(self.fractions @ self.reference.gross_mj_kmol / (self.fractions @ MOLAR_MASS))
+
+    def quality(self) -> dict[str, float]:
+        """Gross and net calorific value, Wobbe index and relative density, by ISO 6976."""
+        return {name: float(x) for name, x in self.reference.properties(self.fractions).items()}
 
 
 def _number(name: str, value: Any, low: float, high: float) -> float:
@@ -164,9 +185,7 @@ def _checked_composition(composition: Any) -> Mapping[str, float]:
         raise InputError("composition must map component names to mole fractions")
     fractions: dict[str, float] = {}
     for given, value in composition.items():
-        name = str(given).strip().lower().replace(" ", "_").replace("-", "_")
-        if name not in _COMPONENTS:
-            raise InputError(f"unknown component '{given}'.{suggest(name, _COMPONENTS)}")
+        name = component_name(given)
         fractions[name] = _number(f"the mole fraction of {given}", value, 0, 1)
     if abs(sum(fractions.values()) - 1) > 1e-3:
         raise InputError(f"the mole fractions sum to {sum(fractions.values()):.4f}, not to 1")
@@ -174,18 +193,23 @@ def _checked_composition(composition: Any) -> Mapping[str, float]:
 
 
 def _mixture(equation: str, fractions: Mapping[str, float]) -> Any:
+    merged: dict[str, float] = {}
     composition, total = pyaga8.Composition(), sum(fractions.values())
     for name, fraction in fractions.items():
-        setattr(composition, _COMPONENTS[name], fraction / total)
+        theirs = _LIBRARY_NAMES.get(name, name)
+        merged[theirs] = merged.get(theirs, 0.0) + fraction / total
+        setattr(composition, theirs, merged[theirs])
     mixture = pyaga8.Detail() if equation == "aga8" else pyaga8.Gerg2008()
     mixture.set_composition(composition)
     return mixture
 
 
 def _molar_mass_g_mol(fractions: Mapping[str, float]) -> float:
-    mixture = _mixture("gerg2008", fractions)
-    mixture.calc_molar_mass()
-    return float(mixture.mm)
+    return float(_vector(fractions) @ MOLAR_MASS)
+
+
+def _vector(fractions: Mapping[str, float]) -> np.ndarray:
+    return np.array([fractions.get(name, 0.0) for name in COMPONENTS]) / sum(fractions.values())
 
 
 def _library_z(equation: str, fractions: Mapping[str, float], bar: float, kelvin: float) -> float:

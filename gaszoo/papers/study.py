@@ -1,18 +1,22 @@
 """What rebuilding any paper needs: recipes trained side by side, and tables written out."""
 
+import json
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 from tqdm.auto import tqdm
 
-from gaszoo.errors import InputError
+from gaszoo.datamodules.demand import Source
+from gaszoo.errors import InputError, located
+from gaszoo.files import read_yaml
 from gaszoo.results.plots import save_figure
 from gaszoo.tables.io import write_table
 from gaszoo.training.module import ZooModule
@@ -27,6 +31,7 @@ class Study:
 
     folder: Path
     size: str = "default"
+    tables: Sequence[Source] = ()  # measured demand, for the two demand papers
 
     def pick(self, tiny: Choice, default: Choice, full: Choice) -> Choice:
         return {"tiny": tiny, "default": default, "full": full}[self.size]
@@ -49,9 +54,35 @@ class Study:
             (root / "done").touch()
         return root / "model"
 
+    def data_arguments(self, source: Source | None) -> list[str]:
+        return [f"--data.tables={json.dumps([asdict(source)])}"] if source else []
+
     def table(self, name: str, title: str, table: pd.DataFrame) -> None:
         write_table(table, self.folder / f"{name}.csv")
         print(f"\n{title} ({name}.csv)\n{table.to_string(float_format='%.3g'.__mod__)}", flush=True)
 
     def figure(self, name: str, figure: Figure) -> None:
         save_figure(figure, self.folder / f"{name}.png")
+
+
+def point_scores(forecast: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """The papers' four scores. Blank truths are left out, and zeros from the MAPE."""
+    known = ~np.isnan(truth + forecast)
+    error, truth = np.abs(forecast - truth)[known], truth[known]
+    return {
+        "mae": error.mean(),
+        "rmse": np.sqrt((error**2).mean()),
+        "mape_pct": 100 * (error[truth > 0] / truth[truth > 0]).mean(),
+        "r2": 1 - (error**2).mean() / truth.var(),
+    }
+
+
+def read_sources(path: str) -> list[Source]:
+    """A recipe's `data.init_args.tables`, so that one file serves `fit` and `reproduce`."""
+    with located(path):
+        try:
+            return [
+                Source(**table) for table in read_yaml(Path(path))["data"]["init_args"]["tables"]
+            ]
+        except (KeyError, TypeError) as error:
+            raise InputError(f"it must list tables under data.init_args.tables: {error}") from None

@@ -63,6 +63,7 @@ class Grid(NamedTuple):
     link_to: np.ndarray
     density_polynomial: tuple[float, ...]
     fitted_bar: float
+    density_factor: np.ndarray  # per point: the density of its gas over the network's own
     pipes: Pipes
     equipment: Equipment
     plan: Plan
@@ -111,6 +112,7 @@ def build_grid(network: Network, cell_km: float) -> Grid:
         link_to.astype(np.uint32),
         network.gas.density_polynomial,
         network.gas.fitted_up_to_bar,
+        np.ones(points),
         pipes,
         _equipment(network),
         plan_elimination(link_from, link_to, points),

@@ -116,7 +116,8 @@ def _linearise_points(grid: Grid, state: State, past: Past, rate: float, tangent
     p, rho, slope, volume = state.p, state.rho, tangent.rho_slope, grid.volume_m3
     excess, surplus = tangent.inverse_pivot, tangent.change_bar
     for i in range(len(p)):
-        rho[i], slope[i] = laws.density(grid.density_polynomial, grid.fitted_bar, p[i])
+        density, per_bar = laws.density(grid.density_polynomial, grid.fitted_bar, p[i])
+        rho[i], slope[i] = density * grid.density_factor[i], per_bar * grid.density_factor[i]
     for i in range(len(p)):
         storing = volume[i] * rate
         excess[i] = storing * slope[i] if storing > 0 else _ANCHOR_KG_S_PER_BAR

@@ -7,6 +7,7 @@ import numpy as np
 from gaszoo.errors import SolveError, name_some
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
+from gaszoo.physics.coupling import Tracking
 from gaszoo.physics.grid import Grid
 from gaszoo.physics.newton import Past, State, new_tangents
 from gaszoo.physics.steady import steady_state
@@ -30,19 +31,26 @@ def run(
     commands: Commands,
     step_s: float = DEFAULT_STEP_S,
     start: State | None = None,
+    tracking: Tracking | None = None,
 ) -> Run:
     """Simulate from `start`, or from the steady state of the first row."""
     if start is None:
         start = steady_state(network, grid, commands.setpoints[0], commands.on[0])
     states = np.empty((len(commands.seconds), layout_of(network).states))
-    record(grid, start, Past(start.rho, start.q, start.rho), 0.0, states[0])
+    states[0] = row_of(network, grid, start)
     rows, last, supplied_kg = integrate(
-        grid, start, commands, float(step_s), new_tangents(grid), states
+        grid, start, commands, float(step_s), new_tangents(grid), states, tracking
     )
     refuse_contradictions(network, states[:rows], commands.seconds)
     if rows < len(states):
         raise SolveError(f"no state satisfies the commands {_when(commands.seconds, rows)}")
     return Run(states, last, supplied_kg)
+
+
+def row_of(network: Network, grid: Grid, state: State) -> np.ndarray:
+    row = np.empty(layout_of(network).states)
+    record(grid, state, Past(state.rho, state.q, state.rho), 0.0, row)
+    return row
 
 
 def refuse_contradictions(

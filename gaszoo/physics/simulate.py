@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.errors import InputError, located, source_of
-from gaszoo.network.columns import to_slots, with_states
+from gaszoo.network.columns import states_table, to_slots, with_states
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
 from gaszoo.network.record import read_record
@@ -14,6 +14,7 @@ from gaszoo.physics.grid import build_grid
 from gaszoo.physics.newton import State
 from gaszoo.physics.run import DEFAULT_CELL_KM, DEFAULT_STEP_S, run
 from gaszoo.physics.start import complete_state, is_complete, states_from_rows
+from gaszoo.physics.tracking import as_own_gas, output_bases, quality_table, track_schedule
 from gaszoo.physics.violations import warn_of_curtailment
 from gaszoo.tables.times import in_time_order
 
@@ -27,12 +28,15 @@ def simulate(
     cell_km: float = DEFAULT_CELL_KM,
     step_s: float = DEFAULT_STEP_S,
     state: pd.Series | pd.DataFrame | None = None,
+    shares: bool = False,
 ) -> pd.DataFrame:
     """Return the schedule's rows and columns with every state added.
 
     The run starts from the steady state of the first row, or from `state`: the pressures and
     flows at the first row's time, as one row of a table. Of a whole table, the row at that
     time is taken. `cell_km` and `step_s` are the longest cell and time step.
+
+    Gas quality is tracked if the schedule sets any. `shares` adds each source's share at each node.
     """
     network = require_network(network)
     for name, value in (("cell_km", cell_km), ("step_s", step_s)):
@@ -57,11 +61,19 @@ def simulate(
             first = np.where(np.isnan(given), guess, given)
         start = State(*(batch[0] for batch in states_from_rows(network, grid, first)))
     with located(source_of(schedule, "schedule")):
-        states = run(network, grid, commands, step_s, start).states
+        tracked = track_schedule(network, grid, schedule, commands, step_s, start, shares)
+        states = tracked.states if tracked else run(network, grid, commands, step_s, start).states
     if state is not None:
         states[0] = np.where(np.isnan(first[0]), states[0], first[0])
-    warn_of_curtailment(network, commands.in_force(), states, times)
-    return with_states(network, schedule, states)
+    if tracked:
+        bases = output_bases(network, states_table(network, states[:0], times[:0], schedule))
+        counted, states = as_own_gas(network, tracked, None), as_own_gas(network, tracked, bases)
+    warn_of_curtailment(network, commands.in_force(), counted if tracked else states, times)
+    table = with_states(network, schedule, states)
+    if tracked is None and network.gas.composition is None:
+        return table
+    quality = quality_table(network, tracked, schedule)
+    return pd.concat([table.drop(columns=quality.columns, errors="ignore"), quality], axis=1)
 
 
 def _row_at(state: pd.Series | pd.DataFrame, time: pd.Timestamp) -> pd.DataFrame:

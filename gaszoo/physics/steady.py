@@ -23,6 +23,7 @@ def densities(grid: Grid, p: np.ndarray) -> np.ndarray:
     rho = np.empty(len(p))
     for i in range(len(p)):
         rho[i] = laws.density(grid.density_polynomial, grid.fitted_bar, p[i])[0]
+        rho[i] *= grid.density_factor[i % len(grid.density_factor)]
     return rho
 
 

@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from gaszoo.network.layout import Commands
+from gaszoo.physics.coupling import Tracking, convert_flows, follow, observe
 from gaszoo.physics.grid import Grid
 from gaszoo.physics.jit import inner, kernel
 from gaszoo.physics.newton import Past, State, Tangent, solve_step
+from gaszoo.physics.parcels import blend
 
 TOLERANCE = 1e-4
 _SHORTEST_STEP_S = 1e-3
@@ -59,7 +61,13 @@ def _copy(state: State) -> State:
 
 @kernel
 def integrate(
-    grid: Grid, start: State, commands: Commands, step_s: float, tangent: Tangent, rows: np.ndarray
+    grid: Grid,
+    start: State,
+    commands: Commands,
+    step_s: float,
+    tangent: Tangent,
+    rows: np.ndarray,
+    tracking: Tracking | None,
 ) -> tuple[int, State, float]:
     """Fill `rows[1:]`. Returns how many rows hold, the last state, and the net kg supplied."""
     seconds, setpoints, on = commands
@@ -86,13 +94,20 @@ def integrate(
             copy_into(new.q[cells:], now.q[cells:])
             for i in range(len(now.p)):
                 new.p[i] = max(now.p[i] + growth * (now.p[i] - before.p[i]), 0.5 * now.p[i])
-            ramp(setpoints[row - 1], setpoints[row], 1 - (left_s - length_s) / span_s, targets)
+            share = 1 - (left_s - length_s) / span_s
+            ramp(setpoints[row - 1], setpoints[row], share, targets)
+            if tracking is not None:
+                source = tracking.entering[row].copy()
+                blend(tracking.entering[row - 1], source, share - length_s / span_s / 2, source)
+                convert_flows(grid, tracking, source, targets, row)
             if solve_step(grid, new, past, rate, targets, on[row - 1], TOLERANCE, tangent) < 0:
                 smooth_steps, allowed_s = 0, length_s / 3
                 if allowed_s < _SHORTEST_STEP_S:
                     return row, now, supplied_kg
                 continue
             before, now, new = now, new, before
+            if tracking is not None:
+                follow(grid, tracking, now, past, rate, memory, source)
             last_supplied_kg = memory * last_supplied_kg + now.q[links:].sum() / rate
             supplied_kg += last_supplied_kg
             left_s, last_s = left_s - length_s, length_s
@@ -100,6 +115,8 @@ def integrate(
             if smooth_steps >= 2:
                 allowed_s = min(step_s, 2 * length_s)
         record(grid, now, past, rate, rows[row])
+        if tracking is not None:
+            observe(grid, tracking, now, past, rate, row)
     return len(seconds), now, supplied_kg
 
 

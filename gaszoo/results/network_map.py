@@ -29,12 +29,17 @@ def map_figure(
     label: str,
     notes: Mapping[str, str] | None = None,
     colours: str = "viridis",
+    span: tuple[float, float] | None = None,
 ) -> Figure:
     """The nodes in `notes` are ringed and captioned."""
     figure = pyplot.figure(figsize=(10, 6.5), layout="constrained")
     axes = figure.add_subplot()
     place = dict(
-        zip(network.node["id"], draw_network(axes, network, values, label, colours), strict=True)
+        zip(
+            network.node["id"],
+            draw_network(axes, network, values, label, colours, span),
+            strict=True,
+        )
     )
     for node, note in (notes or {}).items():
         axes.plot(*place[node], "o", color="tab:red", fillstyle="none", markersize=17, zorder=4)
@@ -50,10 +55,15 @@ def map_figure(
 
 
 def draw_network(
-    axes: Axes, network: Network, values: np.ndarray, label: str, colours: str = "viridis"
+    axes: Axes,
+    network: Network,
+    values: np.ndarray,
+    label: str,
+    colours: str = "viridis",
+    span: tuple[float, float] | None = None,
 ) -> np.ndarray:
     """Colour each node by its value, and return where the nodes are."""
-    place = _positions(network)
+    place, (low, high) = _positions(network), span or (np.nanmin(values), np.nanmax(values))
     segments = np.stack([place[network.link_from], place[network.link_to]], axis=1)
     size = float(np.clip(2500 / len(place), 4, 60))
     widths = np.nan_to_num(network.link["diameter_mm"], nan=400) / 250 * (size / 60) ** 0.3
@@ -69,8 +79,8 @@ def draw_network(
             cmap=pyplot.get_cmap(colours).with_extremes(bad="0.85"),
             plotnonfinite=True,
             zorder=3,
-            vmin=np.nanmin(values),
-            vmax=np.nanmax(values),
+            vmin=low,
+            vmax=high,
             edgecolors="0.2",
             linewidths=0.4,
         )

@@ -16,7 +16,7 @@ START = pd.Timestamp("2026-01-05", tz="UTC")
 
 
 class Case(NamedTuple):
-    """`schedule` is steady: every row holds the same typical commands."""
+    """The first row of `schedule` holds the typical commands."""
 
     network: Network
     schedule: pd.DataFrame

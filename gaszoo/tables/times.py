@@ -61,11 +61,15 @@ def _is_day_first(text: pd.Series) -> bool:
     )
 
 
-def place_in_zone(times: pd.DatetimeIndex, timezone: str) -> pd.DatetimeIndex:
+def time_zone(name: str) -> zoneinfo.ZoneInfo:
     try:
-        zone = zoneinfo.ZoneInfo(timezone)
+        return zoneinfo.ZoneInfo(name)
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(f"unknown time zone '{timezone}'; use a name like Europe/Paris") from None
+        raise InputError(f"unknown time zone '{name}'; use a name like Europe/Paris") from None
+
+
+def place_in_zone(times: pd.DatetimeIndex, timezone: str) -> pd.DatetimeIndex:
+    zone = time_zone(timezone)
     if times.tz is not None:
         return times.tz_convert(zone)
     # The repeated autumn hour is told apart by its order, so read oldest first.
@@ -78,6 +82,8 @@ def place_in_zone(times: pd.DatetimeIndex, timezone: str) -> pd.DatetimeIndex:
 
 def in_time_order(table: pd.DataFrame) -> pd.DataFrame:
     """The table sorted by its DatetimeIndex, in which each time must appear once."""
+    # A forecast stands for its point values, so that one model's output can be another's input.
+    table = table if isinstance(table, pd.DataFrame) else getattr(table, "point", table)
     if not isinstance(table, pd.DataFrame) or not isinstance(table.index, pd.DatetimeIndex):
         raise InputError("it must be a DataFrame with a DatetimeIndex, as read_table returns")
     if len(table) == 0:
@@ -112,3 +118,25 @@ def checked_future(
 def joined_times(earlier: pd.Index, later: pd.Index) -> pd.DatetimeIndex:
     earlier, later = pd.DatetimeIndex(earlier), pd.DatetimeIndex(later)
     return pd.DatetimeIndex(earlier.append(later.tz_convert(earlier.tz) if later.tz else later))
+
+
+def gas_days(times: pd.DatetimeIndex, start_hour: float, timezone: str | None) -> pd.DatetimeIndex:
+    """The date of the gas day that each time lies in, by the local clock."""
+    if not 0 <= start_hour < 24:
+        raise InputError(f"a gas day starts at an hour from 0 to 23, not {start_hour}")
+    return (local_clock(times, timezone) - pd.Timedelta(hours=start_hour)).normalize()
+
+
+def local_clock(times: pd.DatetimeIndex, timezone: str | None) -> pd.DatetimeIndex:
+    """What the clock on the wall shows. Times without a zone are taken to be that already."""
+    zone = time_zone(timezone) if timezone else times.tz
+    return times if times.tz is None else times.tz_convert(zone).tz_localize(None)
+
+
+def covered_seconds(times: pd.Index, column: str) -> np.ndarray:
+    """How long each row's amount took: the usual step, or that of a day with a clock change."""
+    if len(times) < 2 or not isinstance(times, pd.DatetimeIndex):
+        raise InputError(f"column {column} is an amount per row, which needs two rows or more")
+    steps = np.diff(elapsed_seconds(times))
+    usual = float(np.median(steps))
+    return np.r_[np.where(np.abs(steps / usual - 1) < 0.1, steps, usual), usual]

@@ -12,13 +12,12 @@ _SIXTY_FAHRENHEIT_K = 288.7056
 class Unit(NamedTuple):
     """`value * scale + offset` is in the family's own unit.
 
-    For a volume flow the result is m3/s at the reference conditions named by `volume`,
-    and still needs the gas's density.
+    A flow with a `basis` is then in `nm3`, `sm3` or `mj` a second, and the gas makes that mass.
     """
 
     scale: float
     offset: float = 0.0
-    volume: str | None = None
+    basis: str | None = None
 
 
 _ABSOLUTE_BAR = {"bar": 1.0, "mbar": 1e-3, "pa": 1e-5, "kpa": 1e-2, "mpa": 10.0, "psi": _PSI_BAR}
@@ -31,23 +30,31 @@ PRESSURE = {
     for ending in ("", "a", "g")
 }
 MASS = {"kg": Unit(1.0), "t": Unit(1e3)}
-_AMOUNTS = MASS | {
-    prefix + volume: Unit(scale, volume=volume)
-    for volume in ("nm3", "sm3")
-    for prefix, scale in (("", 1.0), ("k", 1e3), ("1000", 1e3))
-}
+_MEGAJOULES = {"mj": 1.0, "gj": 1e3, "tj": 1e6, "pj": 1e9, "kwh": 3.6, "mwh": 3.6e3, "gwh": 3.6e6}
+_MEGAJOULES |= {"therm": 105.505585, "dth": 1055.05585, "mmbtu": 1055.05585}
+AMOUNT = (
+    MASS
+    | {
+        prefix + volume: Unit(scale, basis=volume)
+        for volume in ("nm3", "sm3")
+        for prefix, scale in (("", 1.0), ("k", 1e3), ("1000", 1e3))
+    }
+    | {name: Unit(scale, basis="mj") for name, scale in _MEGAJOULES.items()}
+)
 FLOW = {
     f"{amount}_{time}": unit._replace(scale=unit.scale * per_second)
-    for amount, unit in _AMOUNTS.items()
+    for amount, unit in AMOUNT.items()
     for time, per_second in _PER_SECOND.items()
 } | {
+    **{name: Unit(scale, basis="mj") for name, scale in (("kw", 1e-3), ("mw", 1.0), ("gw", 1e3))},
     "mmscfd": Unit(
-        1e6 * _CUBIC_FOOT_M3 * ZERO_CELSIUS_K / _SIXTY_FAHRENHEIT_K / 86400, volume="nm3"
-    )
+        1e6 * _CUBIC_FOOT_M3 * ZERO_CELSIUS_K / _SIXTY_FAHRENHEIT_K / 86400, basis="nm3"
+    ),
 }
 _METRES = {"mm": 1e-3, "cm": 1e-2, "m": 1.0, "km": 1e3, "in": 0.0254, "ft": 0.3048, "mi": 1609.344}
 LENGTH = {name: Unit(scale) for name, scale in _METRES.items()}
 POWER = {"mw": Unit(1.0), "kw": Unit(1e-3), "w": Unit(1e-6)}
+CALORIFIC = {"mj_m3": Unit(1.0), "kwh_m3": Unit(3.6), "kcal_m3": Unit(4.1868e-3)}
 NO_UNIT = {"": Unit(1.0)}
 
 

@@ -55,7 +55,8 @@ class LeadTimeErrors(Callback):
                     key = quantity, forecaster, lead + 1
                     if key not in self._errors:
                         self._errors[key] = RelativeErrorQuantiles(floor=floor).to(target.device)
-                    self._errors[key].update(values[:, lead], target[:, lead])
+                    known = ~(target + baseline)[:, lead].isnan()
+                    self._errors[key].update(values[:, lead][known], target[:, lead][known])
 
     def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.table = pd.DataFrame(

@@ -70,6 +70,7 @@ class ZooCLI(LightningCLI):
         return resolved
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--half", type=bool, default=False, help="Save in half precision.")
         parser.add_argument("--base", type=str | None, help="In a recipe: the one that it changes.")
         parser.add_argument(
             "--weights", type=str | None, help="A model's name or folder, to start from or to test."
@@ -113,6 +114,7 @@ class ZooCLI(LightningCLI):
             self.model.card = {
                 "recipe": self.recipe,
                 "started_from": weights and Path(weights).name,
+                "half_precision": options["half"],
             }
 
     def after_fit(self) -> None:

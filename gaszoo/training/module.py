@@ -63,6 +63,15 @@ class ZooModule(lightning.LightningModule):
         """The loss of a batch, and its quantities beside the truth and the naive baseline."""
         raise NotImplementedError
 
+    def training_step(self, batch: Any) -> Tensor:
+        loss, comparisons = self.compare(batch)
+        cases = len(next(iter(comparisons.values())).target)
+        self.log("train/loss", loss, prog_bar=True, batch_size=cases)
+        return loss
+
+    def predict_step(self, batch: Any) -> Tensor:
+        return next(iter(self.compare(batch)[1].values())).prediction
+
     def validation_step(self, batch: Any) -> dict[str, Comparison]:
         return self._evaluate(batch, "val")
 
@@ -72,6 +81,7 @@ class ZooModule(lightning.LightningModule):
     def _evaluate(self, batch: Any, stage: str) -> dict[str, Comparison]:
         loss, comparisons = self.compare(batch)
         for quantity, (prediction, target, baseline, floor) in comparisons.items():
+            known = ~(target + baseline).isnan()
             for name, values in (
                 (quantity, prediction),
                 (f"{self.baseline_name}_{quantity}", baseline),
@@ -79,7 +89,7 @@ class ZooModule(lightning.LightningModule):
                 prefix = f"{stage}/{name}_"
                 if prefix not in self._scores:
                     self._scores[prefix] = score_set(floor, prefix).to(self.device)
-                self._scores[prefix].update(values.flatten(), target.flatten())
+                self._scores[prefix].update(values[known], target[known])
         self.log(f"{stage}/loss", loss, prog_bar=True, batch_size=len(target), sync_dist=True)
         return comparisons
 
@@ -163,5 +173,6 @@ class ZooModule(lightning.LightningModule):
         """An independent model on the CPU, without the Trainer that this one may be tied to."""
         twin = type(self)(deepcopy(self.net).cpu(), **self.settings())
         twin.card = deepcopy(self.card)
+        twin.card.pop("half_precision", None)
         twin.restore(deepcopy(self.fitted()))
         return twin

@@ -30,6 +30,11 @@ def write_saved(saved: Saved, folder: Path) -> None:
     tensors = {
         name: t.detach().cpu().contiguous() for name, t in description.pop("tensors").items()
     }
+    if saved.card.get("half_precision"):
+        tensors = {
+            name: t.half() if t.is_floating_point() and t.dim() > 1 else t
+            for name, t in tensors.items()
+        }
     content = safetensors.torch.save(tensors)
     checksum = hashlib.sha256(content).hexdigest()
     weights = folder / _weights_name(checksum)

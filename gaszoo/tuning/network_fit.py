@@ -17,13 +17,13 @@ from torch.func import functional_call
 
 from gaszoo.errors import SolveError
 from gaszoo.models.surrogate.calibration import Calibration, by_meter
-from gaszoo.models.surrogate.offtakes import Offtakes
 from gaszoo.models.surrogate.replay import Replay
 from gaszoo.models.surrogate.solve_net import SolveNet
 from gaszoo.models.surrogate.window import HISTORY_ROWS
 from gaszoo.network.columns import slots_of
 from gaszoo.network.layout import FLOW, layout_of
 from gaszoo.network.network import Network
+from gaszoo.physics.offtakes import Offtakes
 
 ITERATIONS_PER_BATCH = 10
 # Standard deviations of the priors. Friction, volume and offtakes are logarithms.

@@ -12,20 +12,19 @@ from gaszoo.models.surrogate.calibration import Calibration, by_meter
 from gaszoo.models.surrogate.drift import noise_of
 from gaszoo.models.surrogate.intervals import Errors, with_measured
 from gaszoo.models.surrogate.module import Surrogate
-from gaszoo.models.surrogate.offtakes import claim_offtakes, unmetered_users
-from gaszoo.models.surrogate.readings import SHORTEST_STEP_S, read_readings
 from gaszoo.models.surrogate.replay import Replay
 from gaszoo.models.surrogate.solve_net import SolveNet
 from gaszoo.models.surrogate.window import STEP_S
 from gaszoo.network.columns import slots_of
 from gaszoo.network.layout import FLOW, layout_of
 from gaszoo.network.network import Network
+from gaszoo.network.readings import SHORTEST_STEP_S, read_readings
 from gaszoo.network.record import read_record
+from gaszoo.physics.offtakes import claim_offtakes, unmetered_users
 from gaszoo.results.report import Report
 from gaszoo.tuning.network_fit import ITERATIONS_PER_BATCH, NetworkFit
-from gaszoo.tuning.trainer import UNCHANGED, quiet_trainer
+from gaszoo.tuning.trainer import UNCHANGED, VALIDATION_SHARE, quiet_trainer
 
-VALIDATION_SHARE = 0.2
 _SHORTEST_H, _FEWEST_ROWS = 12, 12
 _LONGEST_GAP_S = 6 * 3600.0
 # Points times steps: the most that one gradient keeps in memory, and that fine steps may cost.

@@ -9,7 +9,7 @@ from gaszoo.datamodules.surrogate import SurrogateData
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.models.surrogate.module import Surrogate
 from gaszoo.models.surrogate.solve_net import SolveNet
-from gaszoo.models.surrogate.window import HISTORY_ROWS, HORIZON_ROWS, STEP_S, rows_at
+from gaszoo.models.surrogate.window import HISTORY_ROWS, HORIZON_ROWS, STEP_S
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
 from gaszoo.network.record import commands_table
@@ -17,9 +17,10 @@ from gaszoo.results.report import Report
 from gaszoo.scenarios.case import Case
 from gaszoo.scenarios.nomination import plan_nomination
 from gaszoo.scenarios.store import Scenario
+from gaszoo.tables.resample import rows_at
 from gaszoo.tables.times import in_time_order
-from gaszoo.tuning.scada import VALIDATION_SHARE, Scada, calibrate
-from gaszoo.tuning.trainer import UNCHANGED, train_keeping_best
+from gaszoo.tuning.scada import Scada, calibrate
+from gaszoo.tuning.trainer import UNCHANGED, VALIDATION_SHARE, train_keeping_best
 
 _WINDOW_ROWS = HISTORY_ROWS + HORIZON_ROWS
 _TYPICAL_KG_S_PER_M2 = 150.0

@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 
 from gaszoo.training.module import ZooModule
 
+VALIDATION_SHARE = 0.2
 UNCHANGED = "Fine-tuning did not lower the validation error, so the model is returned unchanged."
 
 
@@ -93,6 +94,11 @@ class _KeepBest(Callback):
             self._keep(cast(ZooModule, pl_module), scores)
 
 
+def validate(module: ZooModule, data: LightningDataModule) -> dict[str, float]:
+    with quiet_trainer(False) as trainer:
+        return dict(trainer.validate(module, datamodule=data, verbose=False)[0])
+
+
 def train_keeping_best(
     module: ZooModule,
     data: LightningDataModule,
@@ -105,8 +111,7 @@ def train_keeping_best(
 
     A checkpoint counts only if none of the `watched` scores is worse than at the start.
     """
-    with quiet_trainer(False) as trainer:
-        before = dict(trainer.validate(module, datamodule=data, verbose=False)[0])
+    before = validate(module, data)
     best = _KeepBest(module, before, watched)
     options = {"val_check_interval": max(steps // checks, 1), "check_val_every_n_epoch": None}
     with quiet_trainer(

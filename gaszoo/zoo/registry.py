@@ -32,10 +32,21 @@ TASKS = {
     "surrogate": Task(
         "gaszoo.models.surrogate.module:Surrogate", "gaszoo.tuning.surrogate:finetune"
     ),
+    "calorific": Task(
+        "gaszoo.models.calorific.module:Calorific", "gaszoo.tuning.calorific:finetune"
+    ),
+    "demand": Task("gaszoo.models.demand.module:Demand", "gaszoo.tuning.demand:finetune"),
+    "load": Task("gaszoo.models.load.module:Load", "gaszoo.tuning.demand:finetune"),
 }
 MODELS = {
     "surrogate-6h": Entry("surrogate", "pressures and flows of any network, 6 h at 30 min"),
     "surrogate-6h-paper": Entry("surrogate", "the published graph network, for the demo network"),
+    "calorific-15h": Entry("calorific", "calorific value at every user of any network, 15 h"),
+    "calorific-15h-paper": Entry("calorific", "the published CNN-LSTM, which needs only a table"),
+    "demand-72h": Entry("demand", "hourly demand of any users, 72 h, as a distribution"),
+    "demand-72h-paper": Entry("demand", "the published GCN-BiLSTM, for the built-in users"),
+    "load-40d": Entry("load", "daily load of any city or region, 40 days, as a distribution"),
+    "load-40d-paper": Entry("load", "the published incremental LSTM, for the built-in city"),
 }
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaszoo.models.surrogate.window import rows_at
+from gaszoo.tables.resample import rows_at
 
 # The shares of the errors that the stored widths cover.
 _COVERED = (0.0, 0.2, 0.5, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)

@@ -18,10 +18,11 @@ from gaszoo.models.surrogate.outcome import NetworkForecast
 from gaszoo.models.surrogate.reconstruct import reconstruct
 from gaszoo.models.surrogate.request import Plan, Request
 from gaszoo.models.surrogate.solve_net import SolveNet
-from gaszoo.models.surrogate.window import HISTORY_ROWS, Window, rows_at, scored_states
+from gaszoo.models.surrogate.window import HISTORY_ROWS, Window, scored_states
 from gaszoo.network.network import Network, require_network
 from gaszoo.physics.run import refuse_contradictions
 from gaszoo.physics.violations import warn_of_curtailment
+from gaszoo.tables.resample import rows_at
 from gaszoo.training.metrics import relative_error
 from gaszoo.training.module import Comparison, ZooModule
 
@@ -119,9 +120,9 @@ class Surrogate(ZooModule):
         self._errors.clear()
 
     def training_step(self, batch: Window) -> Tensor:
-        loss, _ = self.compare(batch.shortened(self.rollout_depth) if self.rollout_depth else batch)
-        self.log("train/loss", loss, prog_bar=True, batch_size=len(batch.history))
-        return loss
+        return super().training_step(
+            batch.shortened(self.rollout_depth) if self.rollout_depth else batch
+        )
 
     def predict_step(self, batch: Window) -> Tensor:
         return self(batch)

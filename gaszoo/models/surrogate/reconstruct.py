@@ -6,15 +6,15 @@ import pandas as pd
 from gaszoo.errors import InputError
 from gaszoo.models.surrogate.calibration import Calibration
 from gaszoo.models.surrogate.drift import smoothed
-from gaszoo.models.surrogate.offtakes import claim_offtakes
-from gaszoo.models.surrogate.readings import SHORTEST_STEP_S, read_readings
 from gaszoo.models.surrogate.replay import Replay
 from gaszoo.models.surrogate.solve_net import SolveNet
-from gaszoo.models.surrogate.window import rows_at
 from gaszoo.network.columns import to_slots, with_states
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
+from gaszoo.network.readings import SHORTEST_STEP_S, read_readings
 from gaszoo.network.record import read_record
+from gaszoo.physics.offtakes import claim_offtakes
+from gaszoo.tables.resample import rows_at
 from gaszoo.tables.times import in_time_order
 
 

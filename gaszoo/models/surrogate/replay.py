@@ -17,24 +17,24 @@ from gaszoo.models.surrogate.drift import (
     spikes_in,
 )
 from gaszoo.models.surrogate.intervals import Errors
-from gaszoo.models.surrogate.offtakes import Offtakes, missing_offtake
-from gaszoo.models.surrogate.readings import SHORTEST_STEP_S, stuck
 from gaszoo.models.surrogate.solve_net import SolveNet
 from gaszoo.models.surrogate.window import (
     HISTORY_ROWS,
     STEP_S,
     Window,
-    rows_at,
     subdivided,
     with_history_rows,
 )
 from gaszoo.network.columns import slots_of
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
+from gaszoo.network.readings import SHORTEST_STEP_S, stuck
 from gaszoo.physics.newton import State
+from gaszoo.physics.offtakes import Offtakes, missing_offtake
 from gaszoo.physics.run import refuse_contradictions, run
 from gaszoo.physics.spread import spread_over_flows, spread_over_nodes
 from gaszoo.physics.start import anchored
+from gaszoo.tables.resample import rows_at
 
 _BALANCE_PASSES = 2
 _KEPT_STEPS = round((HISTORY_ROWS + 1) * STEP_S / SHORTEST_STEP_S)

@@ -10,8 +10,6 @@ import pandas as pd
 
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.models.surrogate.calibration import Calibration
-from gaszoo.models.surrogate.offtakes import Offtakes, carried_on, claim_offtakes
-from gaszoo.models.surrogate.readings import SHORTEST_STEP_S, read_readings
 from gaszoo.models.surrogate.replay import Replay
 from gaszoo.models.surrogate.solve_net import SolveNet
 from gaszoo.models.surrogate.window import (
@@ -19,15 +17,17 @@ from gaszoo.models.surrogate.window import (
     HORIZON_ROWS,
     STEP_S,
     Window,
-    rows_at,
     subdivided,
     with_history_rows,
 )
 from gaszoo.network.columns import bind, column_names, slots_of, to_slots
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
+from gaszoo.network.readings import SHORTEST_STEP_S, read_readings
 from gaszoo.network.record import read_record
+from gaszoo.physics.offtakes import Offtakes, carried_on, claim_offtakes
 from gaszoo.physics.start import is_complete
+from gaszoo.tables.resample import rows_at
 from gaszoo.tables.times import checked_future, elapsed_seconds, in_time_order, joined_times
 
 MAX_STATE_VALUES = 500_000_000

@@ -73,15 +73,6 @@ def with_history_rows(seconds: np.ndarray) -> np.ndarray:
     return np.r_[seconds[0] - before, seconds]
 
 
-def rows_at(seconds: np.ndarray, known_seconds: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Rows interpolated in time, and held beyond either end."""
-    place = np.interp(seconds, known_seconds, np.arange(len(rows)))
-    before = rows[np.floor(place).astype(int)]
-    if not (place % 1).any():
-        return before
-    return before + (place % 1)[:, None] * (rows[np.ceil(place).astype(int)] - before)
-
-
 def scored_states(network: Network) -> dict[str, np.ndarray]:
     """The paper's outputs: every node's pressure, and every pipe's and compressor's flow."""
     layout = layout_of(network)

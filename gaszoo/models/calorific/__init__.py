@@ -1,0 +1,1 @@
+"""Calorific value: the transport-aware model, and the paper's CNN-LSTM."""

@@ -1,0 +1,168 @@
+"""The calorific value's LightningModule."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from gaszoo.errors import InputError, located, name_some, source_of
+from gaszoo.models.calorific.evidence import Carried, carry_inputs, gather_evidence
+from gaszoo.models.calorific.inputs import HORIZON_H, Inputs, read_inputs
+from gaszoo.models.calorific.outcome import QualityForecast
+from gaszoo.models.calorific.table_net import TableBatch, TableNet
+from gaszoo.models.calorific.transport_net import TransportBatch
+from gaszoo.network.columns import column_names
+from gaszoo.network.layout import layout_of
+from gaszoo.network.network import Network, require_network
+from gaszoo.network.quality import CALORIFIC, quality_columns
+from gaszoo.physics.tracking import terminal_bases
+from gaszoo.tables.resample import hourly_before, rows_at
+from gaszoo.tables.times import checked_future, in_time_order
+from gaszoo.tables.units import CALORIFIC as CALORIFIC_UNITS
+from gaszoo.training.module import Comparison, ZooModule
+
+HISTORY_USED = pd.Timedelta(days=21)
+
+
+class Calorific(ZooModule):
+    """Forecasts the calorific value of the gas that users will receive.
+
+    Args:
+        net: A `TransportNet`, which needs the network, or a `TableNet`, which does not.
+        learning_rate: The peak of a one-cycle schedule.
+        weight_decay: AdamW's weight decay.
+    """
+
+    task = "calorific"
+    architectures: ClassVar[Mapping[str, str]] = {
+        "TransportNet": "gaszoo.models.calorific.transport_net",
+        "TableNet": "gaszoo.models.calorific.table_net",
+    }
+    baseline_name = "last_value"
+
+    def __init__(
+        self, net: nn.Module, learning_rate: float = 3e-3, weight_decay: float = 0.0
+    ) -> None:
+        super().__init__(net, learning_rate, weight_decay)
+        self.volumes: dict[str, float] = {}
+
+    def fitted(self) -> dict[str, Any]:
+        return {"volumes": self.volumes}
+
+    def restore(self, fitted: dict[str, Any]) -> None:
+        self.volumes = fitted.get("volumes", {})
+
+    def compare(self, batch: TableBatch | TransportBatch) -> tuple[Tensor, dict[str, Comparison]]:
+        net: Any = self.net
+        if isinstance(batch, TableBatch) != isinstance(net, TableNet):
+            raise InputError("these weights need the other task's view; use their own recipe")
+        forecast, loss = net.forecast_and_loss(batch)
+        last = batch.last.view(len(forecast), 1, -1).expand_as(forecast)
+        return loss, {
+            CALORIFIC: Comparison(forecast.detach(), batch.target.view_as(forecast), last, 1.0)
+        }
+
+    def forecast(
+        self,
+        history: pd.DataFrame,
+        future: pd.DataFrame | None = None,
+        *,
+        network: Network | None = None,
+    ) -> QualityForecast:
+        """Calorific value at the times of `future`, by default the next 15 hours.
+
+        Demand and source quality that `future` gives are used, and the rest is forecast.
+        """
+        with located(source_of(history, "history")):
+            history = in_time_order(history)
+        with located(source_of(future, "future")):
+            future = checked_future(future, history.index[-1], 3600.0, HORIZON_H)
+        lead_s = (future.index - history.index[-1]).total_seconds().to_numpy()
+        if isinstance(self.net, TableNet):
+            with located(source_of(history, "history")):
+                point = _from_table(self.net, history, lead_s)
+            return QualityForecast(
+                pd.DataFrame(point, future.index, list(self.net.targets)), history
+            )
+
+        network = require_network(network)
+        recent = history.iloc[history.index.searchsorted(history.index[-1] - HISTORY_USED) :]
+        inputs, carried = self.carry(network, recent, future)
+        nodes, grid_s = (
+            network.node.of_kind("user", "junction"),
+            inputs.commands.seconds[inputs.seen :],
+        )
+        _warn_of_older_gas(network, inputs, carried)
+        evidence = (torch.from_numpy(part) for part in gather_evidence(carried, inputs, nodes))
+        with torch.no_grad():
+            centre, scale = (
+                x.cpu().numpy().T for x in self.net(*(e.float().to(self.device) for e in evidence))
+            )
+        names, per_unit = calorific_names(network, history, nodes)
+        sources = layout_of(network).terminal_ids[carried.sources]
+        shares = carried.shares[-len(grid_s) :, nodes].reshape(len(grid_s), -1)
+
+        def table(values: np.ndarray, columns: list[str]) -> pd.DataFrame:
+            return pd.DataFrame(rows_at(lead_s, grid_s, values), future.index, columns)
+
+        share_names = [f"{n}.share_of_{s}" for n in network.node["id"][nodes] for s in sources]
+        point, spread = (table(values / per_unit, names) for values in (centre, scale))
+        return QualityForecast(point, history, spread, table(shares, share_names))
+
+    def carry(
+        self,
+        network: Network,
+        history: pd.DataFrame,
+        future: pd.DataFrame,
+        whole: bool = False,
+        smooth: bool = True,
+    ) -> tuple[Inputs, Carried]:
+        inputs, pipes = read_inputs(network, history, future, smooth), layout_of(network).pipes
+        volumes = np.array([self.volumes.get(pipe, 1.0) for pipe in network.link["id"][pipes]])
+        basis = terminal_bases(network, history, future)
+        return inputs, carry_inputs(network, inputs, basis, volumes, whole)
+
+
+def calorific_names(
+    network: Network, table: pd.DataFrame, nodes: np.ndarray
+) -> tuple[list[str], np.ndarray]:
+    """Column names as the table has them, and the MJ/m3 in each one's unit."""
+    columns = quality_columns(network, column_names(table))
+    found = [columns.calorific.get(node, (None, columns.unit)) for node in nodes.tolist()]
+    names = [
+        f"{node}.{CALORIFIC}_{unit}" if position is None else table.columns[position]
+        for node, (position, unit) in zip(network.node["id"][nodes], found, strict=True)
+    ]
+    return names, np.array([CALORIFIC_UNITS[unit].scale for _, unit in found])
+
+
+def _warn_of_older_gas(network: Network, inputs: Inputs, carried: Carried) -> None:
+    layout, row = layout_of(network), inputs.seen - carried.flows.first
+    taking = carried.flows.states[row, layout.terminal_flow][layout.users] < -1e-6
+    older = taking & (carried.older[row, layout.terminals[layout.users]] > 0.05)
+    if older.any():
+        warnings.warn(
+            f"the history of {(inputs.seen - 1) * inputs.step_s / 3600:g} h is shorter than the "
+            f"transit time to {name_some(layout.terminal_ids[layout.users][older])}; gas older "
+            "than the history is taken to be what the sources sent in its first row",
+            stacklevel=3,
+        )
+
+
+def _from_table(net: TableNet, history: pd.DataFrame, lead_s: np.ndarray) -> np.ndarray:
+    absent = [name for name in net.columns if name not in history]
+    if absent:
+        raise InputError(
+            f"these weights read other columns, such as {name_some(absent, 3)} (the shipped ones "
+            "fit gaszoo.calorific_case()); run finetune on your table first, or use calorific-15h"
+        )
+    if lead_s[-1] > 3600 * net.horizon:
+        raise InputError(f"this model forecasts at most {net.horizon} h past its end")
+    inputs = hourly_before(history[list(net.columns)], net.lookback)
+    with torch.no_grad():
+        hourly = net(torch.tensor(inputs.to_numpy())[None].to(net.input_scaler.middle))[0]
+    return rows_at(lead_s, 3600.0 * np.arange(1, net.horizon + 1), hourly.double().cpu().numpy())
