@@ -1,0 +1,109 @@
+"""The network of `demand-72h` and `load-40d`. It is shared by all series and all lead times."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from gaszoo.models.demand.evidence import CONTEXT, FACTS, SIGNALS
+
+LEVELS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+MEDIAN = LEVELS.index(0.5)
+
+
+class EvidenceBatch(NamedTuple):
+    """`Evidence`, then the truth and the seasonal naive forecast [B, leads], and weights [B, 1]."""
+
+    base: Tensor
+    spread: Tensor
+    doubt: Tensor
+    signals: Tensor
+    facts: Tensor
+    context: Tensor
+    level: Tensor
+    target: Tensor
+    naive: Tensor
+    weight: Tensor
+    names: tuple[str, ...]
+
+
+class MixerNet(nn.Module):
+    """Weighs the signals to correct each series' fitted response, and gives the quantiles.
+
+    Args:
+        width: Of the hidden layers.
+        members: How many networks are trained side by side and averaged.
+        dropout: On the context and the hidden layers.
+        series: Those that fine-tuning has given a code of their own.
+    """
+
+    def __init__(
+        self, width: int = 96, members: int = 1, dropout: float = 0.1, series: tuple[str, ...] = ()
+    ) -> None:
+        super().__init__()
+        self.settings = {"width": width, "members": members, "dropout": dropout, "series": series}
+        self.members = nn.ModuleList(_Member(width, dropout) for _ in range(members))
+        self.series = {name: number for number, name in enumerate(series, 1)}
+        self.codes = nn.Embedding.from_pretrained(torch.zeros(1 + len(series), width), False, 0)
+
+    def add_series(self, names: Iterable[str]) -> None:
+        added = [name for name in names if name not in self.series]
+        self.settings["series"] = (*self.series, *added)
+        self.series = {name: number for number, name in enumerate([*self.series, *added], 1)}
+        weight = nn.functional.pad(self.codes.weight.detach(), (0, 0, 0, len(added)))
+        self.codes = nn.Embedding.from_pretrained(weight, False, 0)
+
+    def _each(self, batch: EvidenceBatch) -> Tensor:
+        """Quantiles [members, B, leads, LEVELS], which may be negative."""
+        signals = batch.signals.float()
+        inputs = torch.cat([nn.functional.softsign(signals / 3) * 3, batch.facts.float()], dim=-1)
+        code = self.codes(
+            torch.tensor([self.series.get(name, 0) for name in batch.names], device=inputs.device)
+        )
+        outputs = torch.stack(
+            [member(inputs, batch.context, 4 * code) for member in self.members]
+        ).float()
+        weights, gaps = outputs.split([SIGNALS, len(LEVELS) - 1], dim=-1)
+        centre = batch.base + batch.spread * (0.25 * weights * signals).sum(-1)
+        gaps = nn.functional.softplus(gaps - 1) * torch.hypot(batch.spread, batch.doubt)[..., None]
+        edges = nn.functional.pad(gaps.cumsum(-1), (1, 0))
+        return centre[..., None] + edges - edges[..., MEDIAN, None]
+
+    def forward(self, batch: EvidenceBatch) -> Tensor:
+        """Quantiles [B, leads, LEVELS], which never cross or go below zero."""
+        return self._each(batch).mean(dim=0).clamp(min=0) * (batch.level[..., None] > 1e-9)
+
+    def forecast_and_loss(self, batch: EvidenceBatch) -> tuple[Tensor, Tensor]:
+        """The pinball loss, with the median counted four times."""
+        each, known = self._each(batch), ~batch.target.isnan()
+        levels = each.new_tensor(LEVELS)
+        gap = batch.target.nan_to_num()[..., None] - nn.functional.leaky_relu(each, 0.02)
+        pinball = torch.maximum(levels * gap, (levels - 1) * gap) @ (1 + 3.0 * (levels == 0.5))
+        loss = (pinball * known * batch.weight).mean() / len(LEVELS)
+        return each[..., MEDIAN, None].mean(dim=0).clamp(min=0), loss
+
+
+class _Member(nn.Module):
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.context = nn.Sequential(
+            nn.Dropout(dropout),
+            nn.Linear(CONTEXT, width),
+            nn.SiLU(),
+            nn.Dropout(dropout),
+            nn.Linear(width, 2 * width),
+        )
+        self.read, self.mix = nn.Linear(SIGNALS + FACTS, width), nn.Linear(width, width)
+        self.across, self.head = (
+            nn.Linear(width, width),
+            nn.Linear(width, SIGNALS + len(LEVELS) - 1),
+        )
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def forward(self, inputs: Tensor, context: Tensor, code: Tensor) -> Tensor:
+        shift, gain = self.context(context)[:, None].chunk(2, dim=-1)
+        hidden = (self.read(inputs) + (shift + code[:, None])).relu()
+        overall = self.across(hidden.mean(dim=1, keepdim=True)) + gain
+        return self.head(hidden + (self.mix(hidden) + overall).relu())

@@ -1,0 +1,63 @@
+"""Weather where none is given: the season's usual, which the last known anomaly fades into."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gaszoo.models.demand.panel import Panel
+
+_ANOMALY_LASTS_DAYS = 3.5
+_USUAL_SPREAD_C = 3.0
+
+
+class Weather(NamedTuple):
+    """Arrays are [steps, series, ...]."""
+
+    temperature: np.ndarray  # 0 for a series that has none
+    has_temperature: np.ndarray  # [series]
+    usual: np.ndarray
+    doubt_c: np.ndarray  # standard deviation, 0 where the temperature was given
+    drivers: np.ndarray  # standardised departures from their season, 0 where unknown
+
+
+def season_of(panel: Panel, values: np.ndarray) -> np.ndarray:
+    """A ridge fit of yearly and daily waves to the history of each column."""
+    year, day = (panel.calendar[name].to_numpy()[:, None] for name in ("year_angle", "day_angle"))
+    years = panel.seen / panel.pace.per_day / 365
+    angles = np.hstack([year, 2 * year * (years > 0.9), day, 2 * day])
+    waves = np.hstack([np.ones_like(year), np.cos(angles), np.sin(angles)]).astype(np.float32)
+    past, seen = waves[: panel.seen], values[: panel.seen]
+    known = ~np.isnan(seen)
+    grams = known.T.astype(np.float32) @ (past[:, :, None] * past[:, None]).reshape(len(past), -1)
+    ridge = np.diag([1e-6, *[panel.pace.per_day * (0.5 if years > 0.5 else 30), 1, 1, 1] * 2])
+    sums = np.where(known, seen, 0).T @ past
+    return waves @ np.linalg.solve(grams.reshape(-1, 9, 9) + ridge, sums[..., None])[
+        ..., 0
+    ].T.astype(np.float32)
+
+
+def complete_weather(panel: Panel) -> Weather:
+    usual, known = season_of(panel, panel.temperature), ~np.isnan(panel.temperature)
+    has_temperature = known[: panel.seen].any(axis=0)
+    anomaly, steps = np.where(known, panel.temperature - usual, 0), np.arange(len(known))[:, None]
+    last = np.maximum.accumulate(np.where(known, steps, 0), axis=0)
+    kept = np.exp((last - steps) / (_ANOMALY_LASTS_DAYS * panel.pace.per_day), dtype=np.float32)
+    temperature = (usual + kept * np.take_along_axis(anomaly, last, axis=0)) * has_temperature
+    # The spread at this time of year, in the years before.
+    angle = panel.calendar["year_angle"].to_numpy()
+    near = (
+        np.exp(4 * (np.cos(angle[: panel.seen] - angle[panel.seen :].mean()) - 1))
+        / panel.pace.per_day
+    )
+    variance = (near @ anomaly[: panel.seen] ** 2 + 10 * _USUAL_SPREAD_C**2) / (
+        near @ known[: panel.seen] + 10
+    )
+    doubt_c = np.sqrt(variance * (1 - kept**2)) * has_temperature
+
+    drivers = panel.drivers.reshape(len(known), panel.drivers[0].size)
+    if drivers.size:
+        drivers = np.nan_to_num(drivers - season_of(panel, drivers))
+        drivers = np.clip(drivers / (drivers[: panel.seen].std(axis=0) + 1e-3), -6, 6)
+    return Weather(
+        temperature, has_temperature, usual, doubt_c, drivers.reshape(panel.drivers.shape)
+    )

@@ -1,0 +1,1 @@
+"""Daily load: the paper's features, repair, selection and LSTM, and explanations."""

@@ -1,0 +1,45 @@
+"""The daily load's LightningModule."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from gaszoo.models.demand.module import Demand
+from gaszoo.models.demand.panel import DAILY, Pace
+from gaszoo.training.module import Comparison
+
+
+class Load(Demand):
+    """Forecasts a city's or region's daily load, as a distribution.
+
+    Args:
+        net: A `MixerNet`, which serves any city, or the paper's network.
+        learning_rate: The peak of a one-cycle schedule.
+        weight_decay: AdamW's weight decay.
+    """
+
+    task = "load"
+    architectures: ClassVar[Mapping[str, str]] = {
+        "MixerNet": "gaszoo.models.demand.mixer_net",
+        "IncrementalNet": "gaszoo.models.load.incremental_net",
+    }
+    pace: ClassVar[Pace] = DAILY
+
+    def validation_step(self, batch: Any) -> dict[str, Comparison]:
+        comparisons = super().validation_step(batch)
+        if self.trainer.state.fn == "fit" and hasattr(self.net, "note_errors"):
+            errors = (comparisons["demand"].prediction - comparisons["demand"].target)[..., 0]
+            self._errors.append((errors * batch.level[:, None], batch.names))
+        return comparisons
+
+    def on_validation_epoch_start(self) -> None:
+        self._errors: list[tuple[Tensor, tuple[str, ...]]] = []
+
+    def on_validation_epoch_end(self) -> None:
+        super().on_validation_epoch_end()
+        if self._errors:
+            net: Any = self.net
+            errors, names = zip(*self._errors, strict=True)
+            net.note_errors(torch.cat(errors), sum(names, ()))

@@ -1,0 +1,1 @@
+"""Supply assurance: whether a network can serve a distribution of demand."""

@@ -1,0 +1,112 @@
+"""Supply assurance, against hand calculations and an independent flow solver."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from builders import SOUND_SQUARED, network, outlet_bar, pipe, schedule
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_flow
+
+import gaszoo
+from gaszoo.cli.main import main
+from gaszoo.papers.demand import supply_scenarios
+
+LIMITS = {"s": {"max_pressure_bar": 60, "max_supply_kg_s": 30}, "u": {"min_pressure_bar": 40}}
+
+
+def test_one_pipe_by_hand():
+    net = network(pipe("p", "s", "u"), **LIMITS)
+    found = gaszoo.assess(
+        net,
+        schedule({"u.demand_kg_s": 50}, 48, minutes=60),
+        baseline=schedule({"u.demand_kg_s": 30}),
+    )
+
+    def mass_kg(high, low):
+        mean_pa = 2e5 / 3 * (high**3 - low**3) / (high**2 - low**2)
+        return np.pi / 4 * 0.6**2 * 50e3 * mean_pa / SOUND_SQUARED
+
+    end = outlet_bar(60, 30)
+    usable = mass_kg(60, end) - mass_kg(np.sqrt(60**2 - end**2 + 40**2), 40)
+    assert found.usable_linepack_kg.item() == pytest.approx(usable, rel=1e-3)
+    assert found.satisfaction_before["u"].item() == pytest.approx(0.6)
+    assert found.satisfaction_after["u"].item() == pytest.approx(
+        0.6 + usable / 86400 / 50, rel=1e-3
+    )
+    assert found.available_hours["u"].item() == pytest.approx(usable / 20 / 3600, rel=1e-3)
+    assert found.storage_ratio["p"].item() == pytest.approx(20 * 86400 / usable, rel=1e-3)
+    # The steady figure overstates the margin, since the higher flow needs a steeper slope.
+    hours = found.pressure_risk["earliest_h"]
+    assert 0.7 < hours["none", "u"] / found.available_hours["u"].item() < 1
+    assert hours["p", "u"] < 0.1 < hours["s", "u"] < hours["none", "u"]
+
+
+@given(st.integers(0, 10_000))
+def test_each_priority_gets_the_most_that_can_flow(seed):
+    rng, names = np.random.default_rng(seed), ["s", *(f"u{n}" for n in range(6))]
+    ends = [(rng.integers(n), n) for n in range(1, 7)] + [
+        tuple(rng.choice(7, 2, replace=False)) for _ in range(3)
+    ]
+    capacity, demand = rng.integers(1, 12, len(ends)), rng.integers(1, 6, 6)
+    links = [
+        pipe(f"p{k}", names[a], names[b], 1, roughness_mm=0.02, capacity_kg_s=capacity[k])
+        for k, (a, b) in enumerate(ends)
+    ]
+    users = {name: {"min_pressure_bar": 10, "priority": 9 - n} for n, name in enumerate(names[1:])}
+    table = schedule(
+        {f"{name}.demand_kg_s": flow for name, flow in zip(users, demand, strict=True)}
+    )
+    supplied = gaszoo.assess(
+        network(*links, s={"max_pressure_bar": 60}, **users), table
+    ).supplied_kg_s[0]
+    graph = np.zeros((8, 8), np.int32)
+    for (a, b), most in zip(ends, capacity, strict=True):
+        graph[[a, b], [b, a]] += most
+    for user in range(5, -1, -1):
+        graph[user + 1, 7] = demand[user]
+        assert supplied[user:].sum() == pytest.approx(
+            maximum_flow(csr_array(graph), 0, 7).flow_value
+        )
+
+
+def test_the_papers_scenarios():
+    table = supply_scenarios()
+    assert (
+        table.loc["A"].index.tolist() == ["user11"]
+        and table.loc["A", "satisfaction_before"].item() < 0.5
+    )
+    assert set(table.loc["B"].index) == {"user5", "user8", "user11"}
+    assert set(table.loc["C"].index) >= {f"user{n}" for n in range(7, 15)}
+    assert (
+        table["available_hours"]["C with backup", "user13"]
+        > 2 * table["available_hours"]["C", "user13"]
+    )
+
+
+def test_the_command_line_writes_a_report_in_which_ids_stay_text(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    net, table = gaszoo.demand_case(days=60)
+    name = "=<b>$x$"
+    gaszoo.write_network(
+        net.replace(net.nodes.replace("user11", name), net.links.replace("user11", name)), "net"
+    )
+    gaszoo.write_table(table.rename(columns=lambda column: column.replace("user11", name)), "h.csv")
+    main(["assess", "net", "--history", "h.csv", "--output", "out", "--scenarios", "500"])
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "=&lt;b&gt;$x$" in page and "<b>" not in page and page.count("data:image/png") == 4
+    assert f"'{name}" in pd.read_csv("out/users.csv")["user"].tolist()
+    assert pd.read_csv("out/outages.csv")["outage"].iloc[0] in ("pipe1", "source")
+
+
+def test_mistakes():
+    table, line = schedule({"u.demand_kg_s": 5}, 2), pipe("p", "s", "u")
+    for net, demand, options, message in (
+        (network(line), table, {}, "no min_pressure_bar.* for u"),
+        (network(line, u=LIMITS["u"]), table, {}, "what pressure s can hold"),
+        (network(line, **LIMITS), table.add_prefix("x"), {}, "no user xu"),
+        (network(line, **LIMITS), table, {"out_of_service": ["q"]}, "'q' is not"),
+    ):
+        with pytest.raises(gaszoo.InputError, match=message):
+            gaszoo.assess(net, demand, **options)
