@@ -37,6 +37,7 @@ def main(command: str = "--help", *options: str) -> None:
     if command == "lint":
         for tool in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]):
             subprocess.run([PYTHON, "-m", *tool], cwd=ROOT, check=True)
+        subprocess.run([PYTHON.with_name("lint-imports"), "--no-cache"], cwd=ROOT, check=True)
     elif command == "tests":
         subprocess.run([PYTHON, "-m", "pytest", *options], cwd=ROOT, check=True)
     else:

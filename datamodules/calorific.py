@@ -183,7 +183,7 @@ class CalorificData(ZooData):
         return names
 
     def _windows(self, split: str) -> Batches:
-        _, seen, true = self.the_record()
+        _, seen, true = self.record = self.record or self.once(self.the_record)
         names, seen = self._target_names(true), hourly_before(seen.dropna(axis=1, how="all"))
         exact = true[names].reindex(seen.index, method="nearest", tolerance="30min")
         inputs, targets = (
@@ -213,7 +213,7 @@ class CalorificData(ZooData):
         return Batches(origins, self.batch_size, batch, self.seed if split == "train" else None)
 
     def _evidence(self, split: str) -> Batches:
-        parts = [part for part in self._forecasts(split) if len(part.last)]
+        parts = self.once(lambda: [part for part in self._forecasts(split) if len(part.last)])
         if not parts:
             raise InputError(
                 f"the {split} rows have no calorific value to score; two days or more are needed"

@@ -205,7 +205,7 @@ class DemandData(ZooData):
         samples = tqdm(
             self._samples(split, rng), f"Samples to {split} on", disable=None, leave=False
         )
-        *arrays, names = map(np.concatenate, zip(*samples, strict=True))
+        *arrays, names = self.once(lambda: [*map(np.concatenate, zip(*samples, strict=True))])
         tensors = [
             torch.from_numpy(a.astype(np.float32) if a.dtype == float else a) for a in arrays
         ]
@@ -282,7 +282,7 @@ class DemandData(ZooData):
         if view.names:
             evidence, _ = gather_evidence(view)
             # A table's large series count for more, and an erratic series for less.
-            sizes = np.sqrt(evidence.level / evidence.level.mean()) if split else 0.7
+            sizes = np.sqrt(evidence.level / evidence.level.mean()).clip(0.4, 1.6) if split else 0.7
             weight = sizes / np.sqrt(evidence.level * evidence.spread + 1e-30)
             halves = evidence._replace(
                 signals=evidence.signals.astype(np.float16), facts=evidence.facts.astype(np.float16)
@@ -335,7 +335,7 @@ def _padded(view: Panel, horizon: int) -> Panel:
     short = view.seen + horizon - len(view.demand)
     if not short:
         return view
-    arrays = {
+    arrays: dict[str, Any] = {
         name: np.pad(array, [(0, short)] + [(0, 0)] * (array.ndim - 1), constant_values=np.nan)
         for name, array in (
             ("demand", view.demand),

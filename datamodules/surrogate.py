@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from gaszoo.scenarios.builtin import demo_case, paper_case, random_case
 from gaszoo.scenarios.case import Case
 from gaszoo.scenarios.nomination import plan_nomination
 from gaszoo.scenarios.schedules import Variation, draw_commands
-from gaszoo.scenarios.store import Scenario, simulate_scenarios
+from gaszoo.scenarios.store import Scenario, Scenarios, on_cluster, simulate_scenarios
 from gaszoo.tables.io import read_table
 from gaszoo.training.data import SPLITS, ZooData, share_of
 
@@ -71,6 +72,7 @@ class SurrogateData(ZooData):
         cell_km: The simulator's longest cell.
         step_s: The simulator's longest time step.
         workers: Parallel simulations; -1 uses every core.
+        cluster: The address of a Dask scheduler to simulate on.
         seed: Decides the networks, the scenarios and the batches.
     """
 
@@ -87,6 +89,7 @@ class SurrogateData(ZooData):
         cell_km: float = DEFAULT_CELL_KM,
         step_s: float = DEFAULT_STEP_S,
         workers: int = -1,
+        cluster: str | None = None,
         seed: int = 0,
     ) -> None:
         super().__init__()
@@ -96,6 +99,7 @@ class SurrogateData(ZooData):
         self.networks, self.scenarios, self.varied_training = networks, scenarios, varied_training
         self.steps, self.batch_size, self.seed = steps, batch_size, seed
         self.cell_km, self.step_s, self.workers = cell_km, step_s, workers
+        self.cluster = cluster
         self.case: Case | None = None
         self.kept: dict[str, list[Scenario]] = {}
         self.dropped: dict[str, int] = {}
@@ -103,9 +107,7 @@ class SurrogateData(ZooData):
     def setup(self, stage: str) -> None:
         for split in SPLITS[stage]:
             if split not in self.kept:
-                done = simulate_scenarios(
-                    self._jobs(split), self.cell_km, self.step_s, self.workers
-                )
+                done = self.once(partial(self._simulate, split))
                 _log.info(f"{split}: {len(done.kept)} simulated scenarios, {done.dropped} dropped")
                 if not done.kept:
                     raise InputError(
@@ -113,6 +115,10 @@ class SurrogateData(ZooData):
                         "lower the schedule's demand or the variation's spreads and chances"
                     )
                 self.kept[split], self.dropped[split] = done.kept, done.dropped
+
+    def _simulate(self, split: str) -> Scenarios:
+        with on_cluster(self.cluster):
+            return simulate_scenarios(self._jobs(split), self.cell_km, self.step_s, self.workers)
 
     def describe(self) -> dict[str, object]:
         return {

@@ -18,17 +18,24 @@ from .scenarios.schedules import Variation as Variation
 from .scenarios.schedules import random_schedules as random_schedules
 from .tables.io import read_table as read_table
 from .tables.io import write_table as write_table
-from .zoo.registry import finetune as finetune
+from .zoo.loading import finetune as finetune
+from .zoo.loading import load as load
 from .zoo.registry import list_models as list_models
-from .zoo.registry import load as load
 
 __version__: str
 from .models.calorific.metering import metering as metering
 from .models.demand.backtest import backtest as backtest
 from .models.load.explain import explain as explain
+from .network.read import read_case as read_case
+from .results.check import check as check
 from .scenarios.arima import imitate as imitate
 from .scenarios.demand import city_load as city_load
 from .scenarios.mixing import calorific_case as calorific_case
 from .scenarios.supply_cases import demand_case as demand_case
 from .scenarios.supply_cases import supply_network as supply_network
 from .supply.assess import assess as assess
+from .zoo.publish import publish as publish
+from .zoo.publish import write_catalogue as write_catalogue
+from .zoo.registry import Entry as Entry
+from .zoo.registry import Plugin as Plugin
+from .zoo.registry import Task as Task

@@ -14,6 +14,7 @@ from gaszoo.errors import InputError
 
 PathLike = str | os.PathLike[str]
 MAX_FILE_BYTES = 2 * 1024**3
+MAX_YAML_BYTES = 4 * 1024**2
 
 
 def cache_folder() -> Path:
@@ -39,7 +40,11 @@ def read_text(path: Path) -> str:
 
 def read_yaml(path: Path) -> dict[Any, Any]:
     try:
+        if path.is_file() and path.stat().st_size > MAX_YAML_BYTES:
+            raise ValueError("it is larger than the limit of 4 MiB")
         settings = yaml.safe_load(read_text(path)) or {}
+    except InputError:
+        raise
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"it is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(settings, dict):
@@ -48,13 +53,16 @@ def read_yaml(path: Path) -> dict[Any, Any]:
 
 
 @contextmanager
-def replacing(target: PathLike) -> Iterator[Path]:
+def replacing(target: PathLike, durable: bool = True) -> Iterator[Path]:
     """Yield a scratch path that becomes the file `target` only if the block succeeds."""
     target = Path(target)
     scratch = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
+        if durable:
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
         scratch.replace(target)
     except OSError as error:
         raise InputError(f"{target}: cannot write it: {error.strerror or error}") from None

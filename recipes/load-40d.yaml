@@ -9,16 +9,16 @@ model:
       class_path: gaszoo.models.demand.mixer_net.MixerNet
       init_args:
         width: 64
-        members: 3
+        members: 5
         dropout: 0.2
     learning_rate: 0.003
     weight_decay: 0.1
 data:
   class_path: gaszoo.datamodules.load.LoadData
   init_args:
-    regions: 2500
+    regions: 4000
     samples: 40000
 trainer:
   default_root_dir: runs/load-40d
-  max_epochs: 8
+  max_epochs: 6
   gradient_clip_val: 1.0

@@ -20,7 +20,7 @@ data:
     batch_size: 6
 trainer:
   default_root_dir: runs/surrogate-6h
-  # The solve runs on the CPU, and the corrector is too small to gain from a GPU.
+  # Batches of one small network are too little work for a GPU.
   accelerator: cpu
   max_epochs: 3
   gradient_clip_val: 0.5

@@ -1,6 +1,7 @@
 """Each element against its textbook law, through the simulator and through the surrogate."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from builders import SOUND_SQUARED, link, network, node_imbalance, outlet_bar, pipe, schedule
 from pytest import approx
@@ -11,7 +12,7 @@ import gaszoo
 BASE = {"s.set_pressure_bar": 60, "u.demand_kg_s": 50}
 
 
-@pytest.fixture(params=["simulator", "surrogate"])
+@pytest.fixture(params=["simulator", "surrogate", "batched surrogate"])
 def settle(request):
     """Four steady rows, then two days under the commands' later values. Returns the last row."""
 
@@ -21,9 +22,14 @@ def settle(request):
         if request.param == "simulator":
             states = gaszoo.simulate(net, table)
         else:
-            history = gaszoo.simulate(net, table[:4])
-            states = (
-                request.getfixturevalue("model").forecast(history, table[4:], network=net).point
+            model, history = request.getfixturevalue("model"), gaszoo.simulate(net, table[:4])
+            states = model.forecast(history, table[4:], network=net).point
+        if request.param == "batched surrogate":
+            batched = model.copy()
+            batched.net.batched = True
+            first = batched.forecast(history, table[4:8], network=net).point
+            np.testing.assert_allclose(
+                first.filter(like=".pressure"), states[:4].filter(like=".pressure"), rtol=2e-3
             )
         assert node_imbalance(net, states) < 1e-5
         assert (states.filter(like=".pressure_") > 0).all(axis=None)
@@ -235,3 +241,74 @@ def test_a_network_at_50_mbar(settle):
     state = settle(net, {"s.set_pressure_mbarg": 50, "u.demand_kg_s": [0.01, 0.03]})
     expected = outlet_bar(1.06325, 0.03, km=0.5, mm=100, darcy=0.03)
     assert state["u.pressure_mbarg"] == approx(1e3 * (expected - 1.01325), abs=1e-3)
+
+
+def test_a_flow_regulator_in_a_section_that_is_shut_off(settle):
+    inside = pipe("p", "a", "b"), link("r", "regulator", "b", "c"), pipe("q", "c", "d")
+    net = network(
+        link("v", "valve", "s", "a"), *inside, link("w", "valve", "d", "u"), pipe("main", "s", "u")
+    )
+    state = settle(net, BASE | {"r.set_flow_kg_s": 20, "v.open": [1, 0], "w.open": [1, 0]})
+    assert state["r.flow_kg_s"] == approx(0, abs=1e-3)
+    assert state["a.pressure_bar"] == approx(state["d.pressure_bar"], abs=0.02)
+    assert outlet_bar(60, 30) < state["a.pressure_bar"] < 60
+
+
+def test_gauge_and_absolute_pressures_in_one_table(settle):
+    net = network(pipe("a", "s1", "u"), pipe("b", "s2", "u"))
+    state = settle(
+        net, {"s1.set_pressure_barg": 58.98675, "s2.set_pressure_mpa": 6, "u.demand_kg_s": [20, 50]}
+    )
+    assert state["a.inflow_kg_s"] == approx(25, rel=1e-4)
+    assert state["u.pressure_bar"] == approx(outlet_bar(60, 25), rel=1e-5)
+
+
+@pytest.mark.parametrize(("unit", "celsius"), [("nm3", 0), ("sm3", 15), ("sm3", 20)])
+def test_standard_volumes_are_at_one_atmosphere(model, unit, celsius):
+    gas = gaszoo.Gas(15, 18, compressibility=1, reference_temperature_c=celsius or 15)
+    net, table = (
+        network(pipe("p", "s", "u"), gas=gas),
+        schedule({"s.set_pressure_bar": 60, f"u.demand_{unit}_s": 70}, 4),
+    )
+    states, kg_s = (
+        gaszoo.simulate(net, table),
+        70 * 101325 * 0.018 / 8.314462618 / (273.15 + celsius),
+    )
+    for found in (states, model.forecast(states, network=net).point):
+        np.testing.assert_allclose(found["u.pressure_bar"], outlet_bar(60, kg_s), rtol=1e-5)
+
+
+def test_a_long_pipe_at_one_minute_steps_does_not_ring(model):
+    net, table = (
+        network(pipe("p", "s", "u", 100)),
+        schedule(BASE | {"u.demand_kg_s": [30] * 4 + [50]}, 1440, minutes=1),
+    )
+    states = gaszoo.simulate(net, table)
+    for bar in (
+        states["u.pressure_bar"],
+        model.forecast(states[:4], table[4:], network=net).point["u.pressure_bar"],
+    ):
+        assert bar.diff().max() < 1e-5 and bar.iloc[-1] == approx(outlet_bar(60, 50, 100), rel=1e-5)
+
+
+@pytest.mark.parametrize(("day", "hours"), [("2026-03-28", 23), ("2026-10-24", 25)])
+def test_a_gas_day_at_a_clock_change(model, day, hours):
+    """Gas goes in at a fixed rate and none leaves, so the line pack counts the hours."""
+    net, days = (
+        network(pipe("p", "s", "u")),
+        pd.date_range(end=f"{day} 06:00", periods=4, tz="Europe/Berlin"),
+    )
+    states = gaszoo.simulate(
+        net, schedule({"s.set_pressure_bar": 50, "u.demand_kg_s": 0}, 4).set_axis(days)
+    )
+    future = pd.DataFrame(
+        {"s.supply_kg_s": 1.0, "u.demand_kg_s": 0.0}, pd.date_range(days[-1], periods=2)
+    )
+    states.iloc[-1, 0], states["s.supply_kg_s"] = np.nan, [np.nan] * 3 + [1]
+    for found in (
+        gaszoo.simulate(net, future, state=states),
+        model.forecast(states, future[1:], network=net).point,
+    ):
+        assert found["p.linepack_kg"].iloc[-1] - states["p.linepack_kg"].iloc[0] == approx(
+            hours * 3600, rel=5e-3
+        )

@@ -218,3 +218,22 @@ def test_the_gradient_agrees_with_finite_differences(model, window):
                 sides.append((net(short) * weights).sum())
             differences.append((sides[0] - sides[1]) / 0.02)
     np.testing.assert_allclose(bias.grad, differences, rtol=0.02, atol=0.01 * bias.grad.abs().max())
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("source", ["demo", "random"])
+def test_the_batched_path_equals_the_compiled_one(model, source, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    data = SurrogateData(source, networks=3, scenarios=3, batch_size=3, seed=21)
+    data.setup("test")
+    window, found = data.batches("test")[0].shortened(8), []
+    for batched in (False, True):
+        module = model.copy().to(device if batched else "cpu")
+        module.net.batched = batched
+        states = module(window).cpu()
+        states[..., layout_of(window.network).pressure].square().mean().backward()
+        found.append((states.detach(), module.net.corrector.decode.weight.grad.cpu()))
+    (states, gradient), (other_states, other_gradient) = found
+    assert np.percentile((states - other_states).abs() / states.abs().clamp(min=1), 90) < 2e-4
+    assert (gradient - other_gradient).norm() < 0.03 * gradient.norm()

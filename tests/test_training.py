@@ -115,15 +115,3 @@ def test_fit_on_a_users_network_from_shipped_weights(model, tmp_path, monkeypatc
     assert 0 < moved < 0.05 and tuned.card["started_from"] == "surrogate-6h"
     for command in ("validate", "predict"):
         main([command, *TINY, *own, "--trainer.limit_predict_batches", "1"])
-
-
-@pytest.mark.slow
-def test_wandb_is_one_flag_and_works_offline(tmp_path, monkeypatch):
-    import wandb
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("WANDB_MODE", "offline")
-    main(["fit", *TINY, "--trainer.max_steps", "2", "--wandb"])
-    wandb.finish()
-    assert list(tmp_path.glob("runs/surrogate-6h/wandb/offline-run-*/*.wandb"))
-    assert gaszoo.load(tmp_path / "runs/surrogate-6h/version_0/model").card["steps"] == 2

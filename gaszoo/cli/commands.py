@@ -9,12 +9,25 @@ from typing import Any
 import pandas as pd
 
 import gaszoo
+from gaszoo.network.read import is_network
 
 _MOST_ROWS = 10
 
 
 def _table(path: str, options: Namespace) -> pd.DataFrame:
-    table = gaszoo.read_table(path, options.time, options.timezone, options.dayfirst)
+    names = (
+        "time",
+        "timezone",
+        "dayfirst",
+        "decimal",
+        "sheet",
+        "tag",
+        "value",
+        "tags",
+        "duplicates",
+        "step",
+    )
+    table = gaszoo.read_table(path, **{name: getattr(options, name) for name in names})
     table.attrs["file"] = path
     return table
 
@@ -35,16 +48,48 @@ def demo(options: Namespace) -> None:
 
 
 def simulate(options: Namespace) -> None:
-    network = gaszoo.read_network(options.network)
+    network, own = gaszoo.read_case(options.network)
+    if not options.schedule and own is None:
+        raise gaszoo.InputError(f"{options.network} holds no commands; give a SCHEDULE after it")
     chosen = {name: getattr(options, name) for name in ("cell_km", "step_s")}
     states = gaszoo.simulate(
         network,
-        _table(options.schedule, options),
+        _table(options.schedule, options) if options.schedule else own,
         state=_table(options.state, options) if options.state else None,
         **{name: value for name, value in chosen.items() if value is not None},
     )
     gaszoo.write_table(states, options.output)
     _report(gaszoo.find_violations(network, states))
+
+
+def convert(options: Namespace) -> None:
+    if not is_network(Path(options.path)):
+        gaszoo.write_table(_table(options.path, options), options.output)
+        return
+    (network, schedule), output = gaszoo.read_case(options.path), Path(options.output)
+    gaszoo.write_network(network, output)
+    print(f"{network}: {output}")
+    if schedule is not None:
+        beside = (
+            output.with_name(f"{output.stem}-schedule.csv")
+            if output.is_file()
+            else output / "schedule.csv"
+        )
+        gaszoo.write_table(schedule, beside)
+        print(f"Its commands: {beside}")
+
+
+def check(options: Namespace) -> None:
+    subject = (
+        gaszoo.read_network(options.path)
+        if is_network(Path(options.path))
+        else _table(options.path, options)
+    )
+    print(
+        gaszoo.check(
+            subject, options.network and gaszoo.read_network(options.network), options.plot
+        )
+    )
 
 
 def plan(options: Namespace) -> None:
@@ -157,9 +202,8 @@ def gate(options: Namespace) -> None:
 
 def meter(options: Namespace) -> None:
     limits = {name: getattr(options, name) for name in ("low", "high", "start_hour", "timezone")}
-    found = gaszoo.metering(
-        _model(options, "calorific"), *_inputs(options), **_keywords(options), **limits
-    )
+    model, (history, future) = _model(options, "calorific"), _inputs(options)
+    found = gaszoo.metering(model, history, future, **_keywords(options), **limits)
     found.save(options.output)
     if len(found.off_spec):
         _show(found.off_spec, index=False)
@@ -196,6 +240,19 @@ def explain(options: Namespace) -> None:
     found = gaszoo.explain(model, *_inputs(options), **_keywords(options, model))
     found.save(options.output)
     _show(found.effects)
+
+
+def publish(options: Namespace) -> None:
+    gaszoo.publish(options.model, options.output, options.half)
+    print(f"Ready to host: {options.output}")
+
+
+def catalogue(options: Namespace) -> None:
+    names = gaszoo.write_catalogue(options.output, options.models)
+    print(
+        f"{len(names)} models are ready to host. Set GASZOO_CATALOGUE to the address of "
+        f"{options.output}"
+    )
 
 
 def reproduce(options: Namespace) -> None:

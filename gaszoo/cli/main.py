@@ -1,5 +1,6 @@
 """The `gaszoo` command. Parsing imports nothing heavy; each command imports what it needs."""
 
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from importlib import import_module
 
 from gaszoo.cli.options import TRAINER_COMMANDS, parser
 from gaszoo.errors import InputError
-from gaszoo.zoo.registry import MODELS
+from gaszoo.zoo.registry import models
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -26,11 +27,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _run(words: list[str]) -> None:
     if words and words[0] in TRAINER_COMMANDS:
-        import_module("gaszoo.training.cli").run_trainer(words)
+        import_module("gaszoo.cli.trainer").run_trainer(words)
         return
     options = parser().parse_args(words)
     if options.command == "list":
-        for name, entry in MODELS.items():
-            print(f"{name:<22}{entry.summary}")
+        summaries = {name: entry.summary for name, entry in models().items()}
+        if catalogue := os.environ.get("GASZOO_CATALOGUE"):
+            listed = import_module("gaszoo.zoo.download").read_catalogue(catalogue)
+            summaries |= {name: entry["summary"] for name, entry in listed.items()}
+        print("\n".join(f"{name:<21} {summary}" for name, summary in summaries.items()))
     else:
         getattr(import_module("gaszoo.cli.commands"), options.command.replace("-", "_"))(options)

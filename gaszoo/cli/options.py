@@ -12,10 +12,10 @@ TRAINER_COMMANDS = {
     "predict": "run a model over a recipe's test data",
 }
 PAPERS = ("surrogate", "calorific", "demand", "load")
-_NETWORK = "a folder of tables, or a GasLib .net file"
+_NETWORK = "a folder or workbook of tables, or a GasLib, pandapipes, morgen or MATGAS file"
 _TABLE = "the table to write: .csv, .xlsx or .parquet"
 _FOLDER = "the folder to write to"
-_MODEL = "a name from `gaszoo list`, or a folder"
+_MODEL = "a name from `gaszoo list`, a folder or an address"
 
 
 def _table_options(command: ArgumentParser) -> None:
@@ -23,6 +23,15 @@ def _table_options(command: ArgumentParser) -> None:
     group.add_argument("--timezone", help="places times without an offset, as in Europe/Paris")
     group.add_argument("--time", help="the name of the time column")
     group.add_argument("--dayfirst", action=BooleanOptionalAction, help="how to read 01/02/2026")
+    group.add_argument("--decimal", choices=(".", ","), help="how to read 1.234")
+    group.add_argument("--sheet", help="of a workbook, if not the first")
+    group.add_argument("--tag", help="the column of tags in a long table")
+    group.add_argument("--value", help="its column of values")
+    group.add_argument("--tags", help="a file of pairs: your tag or column, and our name for it")
+    group.add_argument(
+        "--duplicates", choices=("first", "last", "mean"), help="of rows at one time"
+    )
+    group.add_argument("--step", help="average into steps of this length, as in 5min")
 
 
 def _model_options(command: ArgumentParser) -> None:
@@ -70,10 +79,19 @@ def parser() -> ArgumentParser:
 
     sub = command("simulate", "simulate a schedule of commands", _TABLE)
     sub.add_argument("network", help=_NETWORK)
-    sub.add_argument("schedule", help="a table of commands")
+    sub.add_argument("schedule", nargs="?", help="a table of commands; by default the file's own")
     sub.add_argument("--cell-km", type=float, help="the longest cell (2)")
     sub.add_argument("--step-s", type=float, help="the longest time step (60)")
     sub.add_argument("--state", help="a table with the state at the schedule's first time")
+    _table_options(sub)
+
+    sub = command("convert", "write a network or a table in our own form", "a folder or a file")
+    sub.add_argument("path", help="a network or a table")
+    _table_options(sub)
+    sub = command("check", "summarise a network or a table, and list what looks wrong")
+    sub.add_argument("path", help="a network or a table")
+    sub.add_argument("--network", help="also hold the table against this network")
+    sub.add_argument("--plot", help="draw it to this picture")
     _table_options(sub)
 
     sub = command("plan", "turn a GasLib nomination into a schedule that runs", _TABLE)
@@ -142,6 +160,12 @@ def parser() -> ArgumentParser:
     sub = command("explain", "split a daily load forecast into named effects", _FOLDER)
     _forecast_options(sub, "")
     _demand_options(sub)
+
+    sub = command("publish", "prepare a model or a checkpoint for hosting", _FOLDER)
+    sub.add_argument("model", help=f"{_MODEL}, or a .ckpt file")
+    sub.add_argument("--half", action="store_true", help="store the matrices in half precision")
+    sub = command("catalogue", "write models as a catalogue that a web server can host", _FOLDER)
+    sub.add_argument("models", nargs="*", help="each MODEL or NAME=MODEL; by default our own eight")
 
     sub = command("reproduce", "rebuild a paper's tables and figures", _FOLDER)
     sub.add_argument("paper", choices=PAPERS)

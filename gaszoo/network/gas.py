@@ -34,6 +34,7 @@ _RANGES = {
     "normal_density_kg_m3": (0.08, 1.5),
     "viscosity_pa_s": (1e-6, 1e-4),
     "compressibility": (0.3, 1.5),
+    "compressibility_per_bar": (-0.004, 0.004),
 }
 
 
@@ -49,6 +50,8 @@ class Gas:
     combustion_temperature_c: float = 15.0
     normal_density_kg_m3: float | None = None
     viscosity_pa_s: float = 1.1e-5
+    compressibility_per_bar: float | None = None
+    friction: str = "colebrook"
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -58,6 +61,9 @@ class Gas:
                 object.__setattr__(self, name, spelled)
             elif value is not None:
                 object.__setattr__(self, name, _number(name, value, low, high))
+        object.__setattr__(self, "friction", str(self.friction).strip().lower())
+        if self.friction not in ("colebrook", "nikuradse"):
+            raise InputError(f"friction is '{self.friction}', but must be colebrook or nikuradse")
         if self.composition is not None:
             if self.molar_mass_g_mol is not None:
                 raise InputError("give molar_mass_g_mol or composition, not both")
@@ -67,7 +73,12 @@ class Gas:
     def from_settings(cls, settings: Mapping[Any, Any]) -> "Gas":
         known = [field.name for field in fields(cls)]
         lowered = {str(key).strip().lower(): value for key, value in settings.items()}
-        for key in lowered:
+        for key, value in lowered.items():
+            parts = (
+                value.values() if key == "composition" and isinstance(value, Mapping) else [value]
+            )
+            if any(isinstance(part, list | dict | set) for part in parts):
+                raise InputError(f"{key} must hold plain values")
             if key not in known:
                 raise InputError(f"unknown setting '{key}'.{suggest(key, known)}")
         return cls(**{key: value for key, value in lowered.items() if value is not None})
@@ -104,7 +115,7 @@ class Gas:
             case str(name):
                 return _library_z(name, self._mole_fractions, pressure_bar, kelvin)
             case constant:
-                return constant
+                return constant + (self.compressibility_per_bar or 0.0) * pressure_bar
 
     @cached_property
     def _mole_fractions(self) -> Mapping[str, float]:
@@ -123,7 +134,7 @@ class Gas:
     def fitted_up_to_bar(self) -> float:
         """Above this pressure z is held at its last value."""
         limits: dict[float | str, float] = {"gerg2008": 220.0, "aga8": 220.0, "papay": 200.0}
-        return limits.get(self.compressibility, 1e3)
+        return limits.get(self.compressibility, 120.0 if self.compressibility_per_bar else 1e3)
 
     @cached_property
     def density_polynomial(self) -> tuple[float, ...]:

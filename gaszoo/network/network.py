@@ -114,6 +114,16 @@ class Network:
                 digest.update(np.nan_to_num(elements[attribute.column], nan=-1e300).tobytes())
         return digest.hexdigest()
 
+    @cached_property
+    def topology(self) -> bytes:
+        """Equal for networks with the same elements, in the same order and places."""
+        labels = (
+            *self.node["id"],
+            *self.node["kind"],
+            *(self.link[name][i] for i in range(len(self.link)) for name in schema.LINKS.labels),
+        )
+        return hashlib.sha256("\0".join(labels).encode()).digest()
+
     def __hash__(self) -> int:
         return hash(self.fingerprint)
 

@@ -32,7 +32,7 @@ def read_readings(network: Network, table: pd.DataFrame, step_s: float) -> Readi
     dropout = is_bar & ((values <= 0) | (values > 1000))
     dropout &= 2 * dropout.sum(axis=0) < (~np.isnan(values)).sum(axis=0)
     values[dropout] = np.nan
-    wrong = dropout | (_wild_spikes(values, np.where(is_bar, 0.1, 1.0)) & ~is_switch)
+    wrong = dropout | (wild_spikes(values, np.where(is_bar, 0.1, 1.0)) & ~is_switch)
     values[wrong] = np.nan
     discarded = {int(s): int(n) for s, n in zip(numbers, wrong.sum(axis=0), strict=True) if n}
 
@@ -53,7 +53,7 @@ def read_readings(network: Network, table: pd.DataFrame, step_s: float) -> Readi
     return Readings(times, filled, discarded)
 
 
-def _wild_spikes(values: np.ndarray, least_share: np.ndarray) -> np.ndarray:
+def wild_spikes(values: np.ndarray, least_share: np.ndarray) -> np.ndarray:
     """Single values far outside all else that their column does, as no plant would move."""
     if len(values) < 12:
         return np.zeros(values.shape, bool)

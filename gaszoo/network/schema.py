@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ NODES = Schema(
     ("id", "kind"),
     NODE_KINDS,
     (
-        Attribute("elevation", "m", units.LENGTH, -11_000, 9_000),
+        Attribute("elevation", "m", units.LENGTH, -11_000, 20_000),
         Attribute("min_pressure", "bar", units.PRESSURE, 0, 1e4),
         Attribute("max_pressure", "bar", units.PRESSURE, 0.5),
         Attribute("priority", low=0),
@@ -71,7 +72,8 @@ LINKS = Schema(
 
 def plain_name(text: object) -> str:
     """Lower case with underscores, so that "Length (km)" is `length_km`."""
-    return re.sub(r"[\s()\[\]/-]+", "_", str(text).lower()).strip("_")
+    plain = unicodedata.normalize("NFKC", str(text)).lower().replace("°", "")
+    return re.sub(r"[\s()\[\]/-]+", "_", re.sub(r"bar ?\(([ag])\)", r"bar\1", plain)).strip("_")
 
 
 def conform(table: pd.DataFrame, schema: Schema, gas: Gas) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from gaszoo.datamodules.calorific import (
 from gaszoo.papers.study import Study, point_scores
 from gaszoo.scenarios.arima import describe_series, imitate
 from gaszoo.scenarios.mixing import stand_in_records
-from gaszoo.zoo.registry import load
+from gaszoo.zoo.loading import load
 
 _HORIZONS = (2, 5, 8, 10, 15)
 _BASELINES = ("svr", "bpnn", "cnn", "lstm")

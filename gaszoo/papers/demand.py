@@ -12,7 +12,7 @@ from gaszoo.papers.study import Study
 from gaszoo.scenarios.supply_cases import BASELINE, supply_network
 from gaszoo.supply.assess import assess
 from gaszoo.training.data import share_of
-from gaszoo.zoo.registry import load
+from gaszoo.zoo.loading import load
 
 _MODELS = {
     "gcn-gru": "gcn-gru",
@@ -57,7 +57,8 @@ def rebuild(study: Study) -> None:
             for name, hours in plans
         }
     )
-    scores, ours = {}, load("demand-72h")
+    scores = {}
+    ours: Any = load("demand-72h")
     for label, (users, source) in sets.items():
         data = DemandData([source] if source else None, users=users, days=days)
         panel, network = data.the_only_panel()

@@ -12,7 +12,7 @@ from gaszoo.models.demand.backtest import forecaster_of, replay_forecasts, score
 from gaszoo.papers.study import Study
 from gaszoo.tables.io import write_table
 from gaszoo.training.data import share_of
-from gaszoo.zoo.registry import load
+from gaszoo.zoo.loading import load
 
 _PAPER = "--config=load-40d-paper"
 # By table: its title, and each rival of the full model with its arguments.
@@ -69,7 +69,7 @@ def rebuild(study: Study) -> None:
         data = LoadData(tables=[source] if source else None)
         panel, _ = data.the_only_panel()
         test = share_of(panel.seen, "test", data.val, data.test)
-        chosen = {name: models[f"{label}-{name}"] for name in rivals} | {
+        chosen: dict[str, Any] = {name: models[f"{label}-{name}"] for name in rivals} | {
             "load-40d": load("load-40d")
         }
         origins = range(test.start, test.stop - 40, study.pick(200, 11, 1))

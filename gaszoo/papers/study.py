@@ -20,7 +20,7 @@ from gaszoo.files import read_yaml
 from gaszoo.results.plots import save_figure
 from gaszoo.tables.io import write_table
 from gaszoo.training.module import ZooModule
-from gaszoo.zoo.registry import load
+from gaszoo.zoo.loading import load
 
 Choice = TypeVar("Choice")
 

@@ -17,7 +17,7 @@ from gaszoo.papers.study import Study
 from gaszoo.physics.simulate import simulate
 from gaszoo.scenarios.builtin import demo_case
 from gaszoo.training.metrics import relative_error
-from gaszoo.zoo.registry import load
+from gaszoo.zoo.loading import load
 
 _DEPTHS = (6, 8, 10, 12)
 _BASELINES = ("lstm", "gcn-lstm", "no-gate")

@@ -104,7 +104,7 @@ def observe(
         j, side = routes.pipe[e], routes.side[e]
         if j >= 0:
             arriving = flows[routes.moved[e]] * (2 * side - 1) > 0
-            at = parcel_at(parcels, j, side * (parcels.count[j] - 1))
+            at = parcel_at(parcels, j, side * (parcels.held[j] - 1))
             gas = parcels.values[at] if arriving else parcels.at_nodes[routes.node[e]]
             blend(gas, gas, 0.0, tracking.at_ends[row, routes.moved[e]])
 
@@ -138,7 +138,7 @@ def update_density(grid: Grid, tracking: Tracking, state: State) -> None:
             kg = pipes.end_volume_m3[j] * state.rho[i]
             held[i, 4] += kg
             while kg > 0:
-                taken = kg if rank == parcels.count[j] - 1 else min(kg, left_kg)
+                taken = kg if rank == parcels.held[j] - 1 else min(kg, left_kg)
                 for k in range(1, 4):
                     held[i, k] += taken * parcels.values[at, k]
                 kg, left_kg = kg - taken, left_kg - taken

@@ -27,6 +27,8 @@ class Pipes(NamedTuple):
 
     first_cell: np.ndarray  # one more than there are pipes
     darcy: np.ndarray  # NaN where friction follows from roughness
+    laminar: np.ndarray  # over the flow, what is added to a stated `darcy`
+    fittings: np.ndarray  # their drag factor, spread along the pipe as a Darcy factor
     relative_roughness: np.ndarray
     reynolds_per_flow: np.ndarray
     area_m2: np.ndarray
@@ -125,11 +127,19 @@ def _pipes(network: Network, counts: np.ndarray) -> Pipes:
     area_m2 = math.pi / 4 * diameter_m**2
     height_m = _elevations_m(network)
     rise_m = height_m[network.link_to[rows]] - height_m[network.link_from[rows]]
+    roughness = _or(link["roughness_mm"][rows], DEFAULT_ROUGHNESS_MM) / 1e3 / diameter_m
+    darcy, reynolds_per_flow = (
+        link["friction_factor"][rows],
+        diameter_m / (area_m2 * network.gas.viscosity_pa_s),
+    )
+    fully_rough = np.isnan(darcy) & (network.gas.friction == "nikuradse")
     return Pipes(
         first_cell=np.r_[0, np.cumsum(counts)].astype(np.uint32),
-        darcy=link["friction_factor"][rows],
-        relative_roughness=_or(link["roughness_mm"][rows], DEFAULT_ROUGHNESS_MM) / 1e3 / diameter_m,
-        reynolds_per_flow=diameter_m / (area_m2 * network.gas.viscosity_pa_s),
+        darcy=np.where(fully_rough, (1.14 - 2 * np.log10(roughness + 1e-9)) ** -2, darcy),
+        laminar=fully_rough * 64 / reynolds_per_flow,
+        fittings=_or(link["drag_factor"][rows], 0.0) * diameter_m / (length_m * counts),
+        relative_roughness=roughness,
+        reynolds_per_flow=reynolds_per_flow,
         area_m2=area_m2,
         of_cell=np.repeat(np.arange(len(rows), dtype=np.uint32), counts),
         resistance=length_m / (2 * diameter_m * area_m2**2) / 1e5,

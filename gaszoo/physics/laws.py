@@ -8,6 +8,7 @@ flow. Taking the `lesser` or `greater` of pieces selects the condition that bind
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +26,9 @@ _BAR_PER_KG_S = 1e6
 LOWEST_BAR = ATMOSPHERE_BAR
 HIGHEST_BAR = 1000.0
 ISENTROPIC_EXPONENT = 1.3
-_HEAD_EXPONENT = 1 - 1 / ISENTROPIC_EXPONENT
-_LAMINAR_BELOW_REYNOLDS = 1035.0  # where 64 / Re meets Colebrook's smooth-pipe curve
+HEAD_EXPONENT = 1 - 1 / ISENTROPIC_EXPONENT
+SMOOTH_OFFSET, ROUGH_DIVISOR = 0.779397488, 8.0878
+LAMINAR_BELOW_REYNOLDS = 1035.0  # where 64 / Re meets Colebrook's smooth-pipe curve
 
 
 @inner
@@ -47,14 +49,20 @@ def friction_terms(flow: float, reynolds_per_flow: float, roughness: float) -> t
     relative to the diameter.
     """
     reynolds = flow * reynolds_per_flow
-    if reynolds < _LAMINAR_BELOW_REYNOLDS:
+    if reynolds < LAMINAR_BELOW_REYNOLDS:
         return 0.0, 64 / reynolds_per_flow
-    smooth = math.log(reynolds) - 0.779397488
-    total = reynolds * roughness / 8.0878 + smooth
-    log_total = math.log(total)
+    smooth = math.log(reynolds) - SMOOTH_OFFSET
+    total = reynolds * roughness / ROUGH_DIVISOR + smooth
+    return colebrook_terms(flow, reynolds * roughness, smooth, total, math.log(total))
+
+
+@inner
+def colebrook_terms(
+    flow: Any, rough: Any, smooth: Any, total: Any, log_total: Any
+) -> tuple[Any, Any]:
     root = 0.8685889638 * (smooth - log_total + log_total / (total - 0.5588 * log_total + 1.2079))
     darcy = 1 / (root * root)
-    viscous = 2 * 0.8685889638 / (root + reynolds * roughness / 9.287 + 0.8685889638)
+    viscous = 2 * 0.8685889638 / (root + rough / 9.287 + 0.8685889638)
     return darcy * (1 - viscous), darcy * viscous * flow
 
 
@@ -129,7 +137,7 @@ def regulator(p_from: float, p_to: float, q: float, set_bar: float, most: float)
 def compression_head_j_kg(p_from: float, p_to: float, rho_from: float) -> float:
     """Isentropic work. Takes arrays too."""
     ratio = np.maximum(p_to / p_from, 1.0)
-    return 1e5 * p_from / rho_from * (ratio**_HEAD_EXPONENT - 1) / _HEAD_EXPONENT
+    return 1e5 * p_from / rho_from * (ratio**HEAD_EXPONENT - 1) / HEAD_EXPONENT
 
 
 @inner
@@ -151,7 +159,7 @@ def compressor(
     if q > 0 and gas_power_w < math.inf:
         raised = max(p_to, p_from)
         head = compression_head_j_kg(p_from, raised, rho_from)
-        watts_per_bar = q * (head * _HEAD_EXPONENT + 1e5 * p_from / rho_from) / raised
+        watts_per_bar = q * (head * HEAD_EXPONENT + 1e5 * p_from / rho_from) / raised
         slack = (gas_power_w - q * head) / watts_per_bar + raised - p_to
         b = 1 / (head / watts_per_bar + 1 / OPEN_KG_S_PER_BAR)
         piece = lesser(piece, (slack, q + b * slack, b * raised / p_from, b))

@@ -14,16 +14,16 @@ import numpy as np
 from gaszoo.network.layout import FLOW, PRESSURE, RATIO
 from gaszoo.physics import laws
 from gaszoo.physics.elimination import factor, substitute
-from gaszoo.physics.grid import Equipment, Grid
+from gaszoo.physics.grid import Equipment, Grid, Pipes
 from gaszoo.physics.jit import inner, kernel
 
 MAX_ITERATIONS = 60
-_UNDAMPED_ITERATIONS = 12
+UNDAMPED_ITERATIONS = 12
 _SLACK_BAR = 1e-6
 # Keeps a point with no storage at its last pressure when nothing else decides it.
-_ANCHOR_KG_S_PER_BAR = 1e-7
+ANCHOR_KG_S_PER_BAR = 1e-7
 _CRAWL_M_S = 0.1
-_LEAP_M_S = 30.0
+LEAP_M_S = 30.0
 
 
 class State(NamedTuple):
@@ -83,7 +83,7 @@ def solve_step(
         factor(grid.plan, tangent.coupling, tangent.inverse_pivot)
         substitute(grid.plan, tangent.coupling, tangent.inverse_pivot, tangent.change_bar, False)
         # Controls can chase each other in a cycle, which steps of uneven length break.
-        damped = iteration > _UNDAMPED_ITERATIONS and iteration % 4 != 0
+        damped = iteration > UNDAMPED_ITERATIONS and iteration % 4 != 0
         share = 0.3 + 0.6 * (iteration * 0.618 % 1) if damped else 1.0
         error = _update(grid, state, tangent, share)
         slack_bar = _linearise_equipment(grid, state, setpoints, on, tangent)
@@ -120,29 +120,28 @@ def _linearise_points(grid: Grid, state: State, past: Past, rate: float, tangent
         rho[i], slope[i] = density * grid.density_factor[i], per_bar * grid.density_factor[i]
     for i in range(len(p)):
         storing = volume[i] * rate
-        excess[i] = storing * slope[i] if storing > 0 else _ANCHOR_KG_S_PER_BAR
+        excess[i] = storing * slope[i] if storing > 0 else ANCHOR_KG_S_PER_BAR
         surplus[i] = past.supply[i] - storing * (rho[i] - past.rho[i])
 
 
 @inner
-def update_friction(grid: Grid, q: np.ndarray, tangent: Tangent) -> None:
-    pipes = grid.pipes
-    for j in range(len(pipes.darcy)):
-        quadratic, linear = pipes.darcy[j], 0.0
-        if math.isnan(quadratic):
-            flow = 0.5 * (abs(q[pipes.first_cell[j]]) + abs(q[pipes.first_cell[j + 1] - 1]))
-            quadratic, linear = laws.friction_terms(
-                flow, pipes.reynolds_per_flow[j], pipes.relative_roughness[j]
-            )
-        tangent.quadratic[j] = quadratic * pipes.resistance[j]
-        tangent.linear[j] = linear * pipes.resistance[j]
+def pipe_friction(pipes: Pipes, j: int, flow: float) -> tuple[float, float]:
+    """The quadratic and the linear term of one cell's friction, at this size of flow."""
+    quadratic, linear = pipes.darcy[j], pipes.laminar[j]
+    if math.isnan(quadratic):
+        quadratic, linear = laws.friction_terms(
+            flow, pipes.reynolds_per_flow[j], pipes.relative_roughness[j]
+        )
+    return (quadratic + pipes.fittings[j]) * pipes.resistance[j], linear * pipes.resistance[j]
 
 
 @inner
 def _linearise_pipes(grid: Grid, state: State, past: Past, rate: float, tangent: Tangent) -> None:
     p, rho, q = state
     pipes, slope = grid.pipes, tangent.rho_slope
-    update_friction(grid, q, tangent)
+    for j in range(len(pipes.darcy)):
+        flow = 0.5 * (abs(q[pipes.first_cell[j]]) + abs(q[pipes.first_cell[j + 1] - 1]))
+        tangent.quadratic[j], tangent.linear[j] = pipe_friction(pipes, j, flow)
     for c in range(len(pipes.of_cell)):
         j, f, t = pipes.of_cell[c], grid.link_from[c], grid.link_to[c]
         per_flow = tangent.quadratic[j] * abs(q[c])
@@ -247,7 +246,7 @@ def _update(grid: Grid, state: State, tangent: Tangent, share: float) -> float:
         j, f, t = pipes.of_cell[c], grid.link_from[c], grid.link_to[c]
         step = flow[c] + a[c] * change[f] - b[c] * change[t] - q[c]
         per_speed = pipes.area_m2[j] * rho[f]
-        leap = abs(q[c]) + _LEAP_M_S * per_speed
+        leap = abs(q[c]) + LEAP_M_S * per_speed
         q[c] += share * min(max(step, -leap), leap)
         # The quadratic terms that the linearisation left out, as a flow.
         missed = tangent.quadratic[j] * step * step * tangent.yielding[c]

@@ -35,7 +35,7 @@ class Routes(NamedTuple):
 class Parcels(NamedTuple):
     first: np.ndarray  # per pipe, where its ring starts; one more than there are pipes
     head: np.ndarray  # the parcel at the pipe's from end
-    count: np.ndarray
+    held: np.ndarray  # how many parcels
     content_kg: np.ndarray
     mass_kg: np.ndarray
     values: np.ndarray  # [parcels, tracers]
@@ -117,8 +117,8 @@ def _take(parcels: Parcels, pipe: int, side: int, kg: float, total: np.ndarray, 
     """Add `kg` from one end of a pipe to `total`. The last parcel stays, if only as a memory."""
     room = parcels.first[pipe + 1] - parcels.first[pipe]
     while True:
-        at = parcel_at(parcels, pipe, side * (parcels.count[pipe] - 1))
-        is_last = peek or parcels.count[pipe] == 1 or parcels.mass_kg[at] > kg
+        at = parcel_at(parcels, pipe, side * (parcels.held[pipe] - 1))
+        is_last = peek or parcels.held[pipe] == 1 or parcels.mass_kg[at] > kg
         taken = kg if is_last else parcels.mass_kg[at]
         for k in range(len(total)):
             total[k] += taken * parcels.values[at, k]
@@ -129,18 +129,18 @@ def _take(parcels: Parcels, pipe: int, side: int, kg: float, total: np.ndarray, 
             parcels.mass_kg[at] = max(parcels.mass_kg[at] - taken, 0.0)
             return
         kg -= taken
-        parcels.count[pipe] -= 1
+        parcels.held[pipe] -= 1
         parcels.head[pipe] = (parcels.head[pipe] + 1 - side) % room
 
 
 @inner
 def _give(parcels: Parcels, pipe: int, side: int, kg: float, node: int) -> None:
-    room, count = parcels.first[pipe + 1] - parcels.first[pipe], parcels.count[pipe]
+    room, count = parcels.first[pipe + 1] - parcels.first[pipe], parcels.held[pipe]
     at = parcel_at(parcels, pipe, side * (count - 1))
     # A small parcel is topped up, which bounds their number.
     if parcels.mass_kg[at] * room > 2 * parcels.content_kg[pipe] and count < room:
         parcels.head[pipe] = (parcels.head[pipe] + (room - 1) * (1 - side)) % room
-        parcels.count[pipe] += 1
+        parcels.held[pipe] += 1
         at = parcel_at(parcels, pipe, side * count)
         parcels.mass_kg[at] = 0.0
         for k in range(parcels.values.shape[1]):

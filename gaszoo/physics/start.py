@@ -8,7 +8,7 @@ from gaszoo.network.network import Network
 from gaszoo.physics import laws
 from gaszoo.physics.grid import Grid
 from gaszoo.physics.jit import inner, kernel
-from gaszoo.physics.newton import State
+from gaszoo.physics.newton import State, pipe_friction
 from gaszoo.physics.run import run
 from gaszoo.physics.spread import spread_over_nodes
 from gaszoo.physics.steady import densities
@@ -35,13 +35,9 @@ def states_from_rows(network: Network, grid: Grid, rows: np.ndarray) -> State:
 def _squared_pressure_slope(grid: Grid, pipe: int, p: float, flow: float) -> float:
     """d(p^2) per cell, by the momentum equation without inertia."""
     pipes = grid.pipes
-    quadratic, linear = pipes.darcy[pipe], 0.0
-    if np.isnan(quadratic):
-        quadratic, linear = laws.friction_terms(
-            abs(flow), pipes.reynolds_per_flow[pipe], pipes.relative_roughness[pipe]
-        )
+    quadratic, linear = pipe_friction(pipes, pipe, abs(flow))
     rho = laws.density(grid.density_polynomial, grid.fitted_bar, p)[0]
-    friction = pipes.resistance[pipe] * (quadratic * abs(flow) + linear) * flow
+    friction = (quadratic * abs(flow) + linear) * flow
     return -2 * p * (friction / rho + rho * pipes.climb[pipe])
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from matplotlib import dates, pyplot
 from matplotlib.axes import Axes
@@ -97,3 +98,41 @@ def plot_gate(shares: pd.DataFrame, path: PathLike | None = None, most: int = 40
     ticks = range(0, grid.shape[1], math.ceil(grid.shape[1] / 12))
     axes.set_xticks(ticks, [f"{grid.columns[tick]:%H:%M}" for tick in ticks])
     return save_figure(figure, path)
+
+
+def table_figure(table: pd.DataFrame, most: int = 12) -> Figure:
+    """The first columns of numbers, one above the other."""
+    numbers = table.select_dtypes("number").iloc[:, :most]
+    if numbers.empty:
+        raise InputError("the table has no numbers to draw")
+    figure, panels = pyplot.subplots(
+        numbers.shape[1],
+        sharex=True,
+        squeeze=False,
+        figsize=(10, 1 + 1.2 * numbers.shape[1]),
+        layout="constrained",
+    )
+    for axes, (name, column) in zip(panels[:, 0], numbers.items(), strict=True):
+        axes.plot(column.dropna(), linewidth=0.8)
+        axes.set_title(plain(name), fontsize=9, loc="left")
+    return figure
+
+
+def rollout_figure(
+    forecast: np.ndarray, truth: np.ndarray, baseline: np.ndarray, baseline_name: str
+) -> Figure:
+    """One case's arrays [steps, series], for the series whose truth moves most."""
+    chosen = np.argsort(-np.nan_to_num(truth.std(axis=0)))[:3]
+    figure, panels = pyplot.subplots(
+        1, len(chosen), figsize=(4 * len(chosen), 3), squeeze=False, layout="constrained"
+    )
+    for axes, series in zip(panels[0], chosen, strict=True):
+        for label, values, style in (
+            ("truth", truth, "k-"),
+            ("forecast", forecast, "C1.--"),
+            (baseline_name, baseline, "C7:"),
+        ):
+            axes.plot(range(1, len(values) + 1), values[:, series], style, label=label)
+        axes.set_xlabel("steps ahead")
+    panels[0, 0].legend(frameon=False)
+    return figure

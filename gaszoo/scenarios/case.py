@@ -7,12 +7,11 @@ import pandas as pd
 
 from gaszoo.errors import located
 from gaszoo.network.columns import to_slots
+from gaszoo.network.draft import START
 from gaszoo.network.layout import Commands
 from gaszoo.network.network import Network
 from gaszoo.network.record import read_record
 from gaszoo.tables.times import in_time_order
-
-START = pd.Timestamp("2026-01-05", tz="UTC")
 
 
 class Case(NamedTuple):

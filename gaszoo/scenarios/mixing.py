@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from gaszoo.network.draft import START
 from gaszoo.network.gas import Gas
 from gaszoo.network.network import Network
 from gaszoo.scenarios.arima import imitate, wander
 from gaszoo.scenarios.builtin import random_case
-from gaszoo.scenarios.case import START, Case
+from gaszoo.scenarios.case import Case
 from gaszoo.scenarios.schedules import Variation, random_schedules
 
 _PARTS = (
@@ -47,7 +48,7 @@ _LINES = (
 )
 
 
-def _node(name: int | str) -> str:
+def _node(name: object) -> str:
     return name if isinstance(name, str) else f"user{name}"
 
 
@@ -105,7 +106,7 @@ def calorific_case(hours: int = 10_000, seed: int = 0) -> Case:
         **{"supply1.set_pressure_bar": 80.0, "station1.set_outlet_pressure_bar": 100.0},
         **{"lng.set_pressure_bar": 75.0, "station2.set_outlet_pressure_bar": 90.0},
     )
-    fractions = {}
+    fractions: dict[str, np.ndarray] = {}
     for k, (source, percent) in enumerate(_GASES.items()):
         mixture = np.tile(np.array(percent) / 100, (hours, 1))
         mixture[:, 1:8] *= 1 + _RICHNESS_SPREAD[source] * richness[[k]].to_numpy()

@@ -17,6 +17,7 @@ from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
 from gaszoo.errors import InputError, SolveError, name_some
 from gaszoo.files import PathLike
+from gaszoo.network.draft import START
 from gaszoo.network.gaslib import read_nomination
 from gaszoo.network.layout import FLOW, PRESSURE, RATIO, Commands, layout_of
 from gaszoo.network.network import Network, require_network
@@ -24,7 +25,7 @@ from gaszoo.network.record import commands_table
 from gaszoo.physics.grid import build_grid
 from gaszoo.physics.run import run
 from gaszoo.physics.violations import list_violations, shortfalls_kg_s
-from gaszoo.scenarios.case import START, steady_schedule
+from gaszoo.scenarios.case import steady_schedule
 
 _CELL_KM = 20.0
 _UNSTATED_MAX_BAR = 70.0

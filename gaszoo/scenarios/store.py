@@ -1,15 +1,16 @@
 """Simulating scenarios in parallel, with a cache that lets a killed run resume."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 from tqdm.auto import tqdm
 
-from gaszoo.errors import SolveError
+from gaszoo.errors import InputError, SolveError
 from gaszoo.files import cache_folder, replacing
 from gaszoo.network.layout import FLOW, Commands
 from gaszoo.network.network import Network
@@ -50,28 +51,48 @@ def simulate_scenarios(
 
     The kernels release the GIL, so the workers are threads unless a joblib context says otherwise.
     """
-    tasks = (delayed(_cached_states)(*job, cell_km, step_s) for job in jobs)
+    paths = [_cache_path(*job, cell_km, step_s) for job in jobs]
+    states = [_cached(path) for path in paths]
+    due = [number for number, found in enumerate(states) if found is None]
+    tasks = (delayed(_states)(*jobs[number], cell_km, step_s) for number in due)
     finished = Parallel(workers, prefer="threads", return_as="generator")(tasks)
-    counted = tqdm(finished, "Scenarios", len(jobs), disable=None if progress else True)
+    for number, found in zip(
+        due, tqdm(finished, "Scenarios", len(due), disable=None if progress else True), strict=True
+    ):
+        states[number] = found
+        with replacing(paths[number], durable=False) as scratch:
+            np.save(scratch, found)
     return Scenarios(
         [
-            Scenario(*job, states) if states.size else None
-            for job, states in zip(jobs, counted, strict=True)
+            Scenario(*job, s) if s is not None and s.size else None
+            for job, s in zip(jobs, states, strict=True)
         ]
     )
 
 
-def _cached_states(
-    network: Network, commands: Commands, cell_km: float, step_s: float
-) -> np.ndarray:
-    path = _cache_path(network, commands, cell_km, step_s)
+@contextmanager
+def on_cluster(address: str | None) -> Iterator[None]:
+    """Send joblib's work to a Dask scheduler, whose workers need gaszoo installed."""
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client
+
+        client = Client(address)
+    except ImportError:
+        raise InputError("a cluster needs the extra: pip install '.[cluster]'") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+    with client, parallel_config(backend="dask"):
+        yield
+
+
+def _cached(path: Path) -> np.ndarray | None:
     try:
         return np.load(path)
     except (OSError, ValueError, EOFError):
-        states = _states(network, commands, cell_km, step_s)
-    with replacing(path) as scratch:
-        np.save(scratch, states)
-    return states
+        return None
 
 
 def _cache_path(network: Network, commands: Commands, cell_km: float, step_s: float) -> Path:

@@ -55,9 +55,9 @@ class Assessment:
         seed: int = 0,
     ) -> None:
         self.network, self.demand, self.seed = require_network(network), demand, seed
-        self.point, layout = in_time_order(demand), layout_of(network)  # type: ignore[arg-type]
+        table, layout = in_time_order(demand), layout_of(network)
         self.point = (
-            self.point.filter(regex=r"(?i)\.demand_") if demand is self.point else self.point
+            table.filter(regex=r"(?i)\.demand_") if isinstance(demand, pd.DataFrame) else table
         )
         if self.point.empty or self.point.isna().any(axis=None):
             raise InputError("demand needs columns named <user>.demand_<unit>, without blanks")

@@ -32,7 +32,7 @@ def operating_commands(
             )
     setpoints = values[0, slots.setpoints].reshape(-1, 3)
     setpoints[users, FLOW] = -demand_kg_s
-    unset = np.isnan(setpoints).all(axis=1)
+    unset = np.isnan(setpoints).sum(axis=1) == 3
     idle = layout.users.start + np.flatnonzero(unset[layout.users])
     setpoints[idle, FLOW] = 0.0
     if len(idle):

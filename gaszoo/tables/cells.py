@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -13,30 +14,42 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.errors import InputError, name_some
-from gaszoo.files import read_bytes, read_text
+from gaszoo.files import MAX_FILE_BYTES, read_bytes, read_text
+from gaszoo.tables import units
 
+IsHeader = Callable[[list[str], list[str]], bool]
+MAX_TEXT_CELLS = 200_000_000
+_UNITS = {
+    *units.PRESSURE,
+    *units.FLOW,
+    *units.AMOUNT,
+    *units.CALORIFIC,
+    *units.LENGTH,
+    "c",
+    "degc",
+    "k",
+    "m_s",
+    "",
+}
 _BLANKS = ["", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"]
-_HEAD_LINES = 60
+HEAD_LINES = 60
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
 
 
-def read_cells(path: Path, is_header: Callable[[list[str], list[str]], bool]) -> pd.DataFrame:
+def read_cells(path: Path, is_header: IsHeader, sheet: str | None = None) -> pd.DataFrame:
     """The stripped text below the header, indexed by line number, without empty rows.
 
     The header is the first row for which `is_header(row, next row)` holds, else the first row.
+    A row of units under it becomes part of the names.
     """
-    rows, separator = _read_rows(path)
+    rows, separator = read_rows(path, sheet)
     filled = {line: row for line, row in enumerate(rows, 1) if any(map(str.strip, row))}
-    if not filled:
-        raise InputError("the file is empty")
-    lines = list(filled)
-    head = [[cell.strip() for cell in filled[line]] for line in lines[:_HEAD_LINES]]
-    pairs = enumerate(zip(head, [*head[1:], []], strict=True))
-    at = next((i for i, (row, below) in pairs if is_header(row, below)), 0)
-    header, body = head[at], lines[at + 1 :]
-    repeated = [name for name, count in Counter(header).items() if name and count > 1]
-    if repeated:
-        raise InputError(f"line {lines[at]}: column {name_some(repeated)} appears twice")
+    line, header = find_header(filled, is_header)
+    body = [number for number in filled if number > line]
+    if len(body) * len(header) > MAX_TEXT_CELLS:
+        raise InputError(
+            f"it has more than the limit of {MAX_TEXT_CELLS:,} cells; save it as Parquet"
+        )
     grid = np.full((len(body), len(header)), "", dtype=object)
     for i, line in enumerate(body):
         row = [cell.strip() for cell in filled[line]]
@@ -46,20 +59,88 @@ def read_cells(path: Path, is_header: Callable[[list[str], list[str]], bool]) ->
     used = [i for i, name in enumerate(header) if name or grid[:, i].any()]
     names = [header[i] or f"column {i + 1}" for i in used]
     cells = pd.DataFrame(grid[:, used], pd.Index(body, name="line"), names, dtype=object)
-    cells.attrs["decimal"] = _decimal_mark(cells, separator)
+    cells.attrs["decimal"] = decimal_mark(grid, separator)
     return cells
 
 
-def _read_rows(path: Path) -> tuple[list[list[str]], str]:
+def find_header(filled: dict[int, list[str]], is_header: IsHeader) -> tuple[int, list[str]]:
+    """The last line above the data, and the columns' names."""
+    if not filled:
+        raise InputError("the file is empty")
+    lines = list(islice(filled, HEAD_LINES))
+    head = [[" ".join(cell.split()) for cell in filled[line]] for line in lines]
+    pairs = enumerate(zip(head, [*head[1:], []], strict=True))
+    at = next((i for i, (row, below) in pairs if is_header(row, below)), 0)
+    header = head[at]
+    if at and _is_units(header) and sum(map(bool, head[at - 1])) >= sum(map(bool, header)):
+        below = (
+            unit.strip("[]()") if i and unit not in _BLANKS else "" for i, unit in enumerate(header)
+        )
+        header = [
+            f"{name} ({unit})" if unit else name
+            for name, unit in zip(head[at - 1], below, strict=False)
+        ]
+    repeated = [name for name, count in Counter(header).items() if name and count > 1]
+    if repeated:
+        raise InputError(f"line {lines[at]}: column {name_some(repeated)} appears twice")
+    return lines[at], header
+
+
+def _is_units(row: list[str]) -> bool:
+    named = [
+        re.sub(r"\W+", "_", cell.lower().replace("³", "3")).strip("_")
+        for cell in row[1:]
+        if cell not in _BLANKS
+    ]
+    return bool(named) and 2 * sum(name in _UNITS for name in named) > len(named)
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in (".xlsx", ".xlsm", ".xls")
+
+
+def _workbook(path: Path) -> pd.ExcelFile:
+    content = io.BytesIO(read_bytes(path))
+    if not zipfile.is_zipfile(content):
+        raise InputError("it is not an .xlsx workbook; save it as one, or as CSV")
+    if sum(part.file_size for part in zipfile.ZipFile(content).infolist()) > MAX_FILE_BYTES // 2:
+        raise InputError("unpacked, it is larger than the limit of 1 GiB")
+    return pd.ExcelFile(content, engine="openpyxl")
+
+
+@contextmanager
+def _damage() -> Iterator[None]:
     try:
-        if path.suffix.lower() in (".xlsx", ".xlsm"):
-            sheet = pd.read_excel(io.BytesIO(read_bytes(path)), header=None, engine="openpyxl")
-            return sheet.astype(object).fillna("").map(str).to_numpy().tolist(), ","
-        text = read_text(path)
-        separator = max(";\t|,", key=lambda mark: _table_likeness(text, mark))
-        return list(_split(text, separator)), separator
-    except (csv.Error, zipfile.BadZipFile, KeyError) as error:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # a damaged workbook can fail anywhere in zip, XML or openpyxl
         raise InputError(f"it is not a readable table: {error}") from None
+
+
+def sheet_names(path: Path) -> list[str]:
+    with _damage():
+        return [str(name) for name in _workbook(path).sheet_names]
+
+
+def read_rows(path: Path, sheet: str | None = None) -> tuple[list[list[str]], str]:
+    """The cells as text, and the separator between them."""
+    with _damage():
+        if not is_workbook(path):
+            return split_text(read_text(path))
+        book = _workbook(path)
+        names = {str(name).strip().lower(): name for name in book.sheet_names}
+        if sheet is not None and sheet.lower() not in names:
+            raise InputError(f"it has no sheet '{sheet}', only {name_some(book.sheet_names)}")
+        cells = book.parse(
+            names[sheet.lower()] if sheet else 0, header=None, dtype=object, na_filter=False
+        )
+        return cells.fillna("").map(str).to_numpy().tolist(), ","
+
+
+def split_text(text: str) -> tuple[list[list[str]], str]:
+    separator = max(";\t|,", key=lambda mark: _table_likeness(text, mark))
+    return list(_split(text, separator)), separator
 
 
 def _split(text: str, separator: str) -> Iterator[list[str]]:
@@ -69,21 +150,22 @@ def _split(text: str, separator: str) -> Iterator[list[str]]:
 def _table_likeness(text: str, separator: str) -> int:
     """How many of the first lines this separator cuts into the same number of cells."""
     try:
-        rows = list(islice(_split(text[:4_000_000], separator), _HEAD_LINES))
+        rows = list(islice(_split(text[:4_000_000], separator), HEAD_LINES))
     except csv.Error:
         return 0
     return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
 
-def _decimal_mark(cells: pd.DataFrame, separator: str) -> str | None:
+def decimal_mark(cells: np.ndarray, separator: str) -> str | None:
     """The mark that the file's own numbers prove to be decimal, if they prove one."""
-    text = "\n".join(cells.to_numpy().ravel())
+    text = "\n".join(cells.ravel())
     if "," not in text:
         return "." if separator in ",\t" or _proves(text, r"\.", ",") else None
     point, comma = _proves(text, r"\.", ","), _proves(text, ",", r"\.")
     if point != comma:
         return "." if point else ","
-    return None
+    # Semicolons are used because the comma is taken.
+    return "," if separator == ";" and not point else None
 
 
 def _proves(text: str, decimal: str, thousands: str) -> bool:
@@ -106,7 +188,12 @@ def to_numbers(column: pd.Series, decimal: str | None = ".") -> np.ndarray:
     text = text.str.replace("\u2212", "-").str.replace("(?<=\\d)[ '\u00a0\u202f]", "", regex=True)
     if decimal is None:
         unclear = text.str.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-        _refuse(column, unclear, "could hold a decimal mark or a thousands mark; drop the latter")
+        _refuse(
+            column,
+            unclear,
+            "could hold a decimal mark or a thousands mark; drop the latter, or pass "
+            "decimal= (--decimal)",
+        )
     else:
         thousands = "," if decimal == "." else "."
         grouped = text.str.fullmatch(_GROUPED.format(re.escape(thousands), re.escape(decimal)))

@@ -10,7 +10,11 @@ from gaszoo.errors import InputError
 
 _DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](?:\d{4}|\d{2})(?!\d)"
 _OFFSET = r"\d:\d\d.*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
-_DATE = re.compile(r"\d{1,4}[./-]\d{1,2}[./-]\d{1,4}|\d[ -][A-Za-z]{3}|[A-Za-z]{3}\.? \d{1,2},")
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_DATE = re.compile(
+    rf"(?i)\d{{1,4}}[./-]\d{{1,2}}[./-]\d{{1,4}}|\d[ -]{_MONTH}[a-z]*\.?[ -]\d\d"
+    rf"|{_MONTH}[a-z]*\.? \d{{1,2}},? \d\d"
+)
 
 
 def looks_like_time(text: str) -> bool:
@@ -57,7 +61,7 @@ def _is_day_first(text: pd.Series) -> bool:
     line = (first != second).idxmax()
     raise InputError(
         f"line {line}, column {text.name}: '{text[line]}' could be day first or month first; "
-        "write dates as 2026-01-31, or pass dayfirst=True or False to read_table"
+        "write dates as 2026-01-31, or pass dayfirst=True or False (--dayfirst, --no-dayfirst)"
     )
 
 
@@ -68,16 +72,31 @@ def time_zone(name: str) -> zoneinfo.ZoneInfo:
         raise InputError(f"unknown time zone '{name}'; use a name like Europe/Paris") from None
 
 
-def place_in_zone(times: pd.DatetimeIndex, timezone: str) -> pd.DatetimeIndex:
+def place_in_zone(
+    times: pd.DatetimeIndex, timezone: str, series: np.ndarray | None = None
+) -> pd.DatetimeIndex:
+    """In the repeated autumn hour, a time that is no later than one before it is the second."""
     zone = time_zone(timezone)
     if times.tz is not None:
         return times.tz_convert(zone)
-    # The repeated autumn hour is told apart by its order, so read oldest first.
-    order = -1 if times[0] > times[-1] else 1
-    try:
-        return times[::order].tz_localize(zone, ambiguous="infer")[::order]
-    except ValueError as error:
-        raise InputError(f"the times do not fit the clock changes of {timezone}: {error}") from None
+    order = slice(None, None, -1 if times[0] > times[-1] else 1)
+    moments, groups = (
+        pd.Series(times[order]),
+        np.zeros(len(times)) if series is None else series[order],
+    )
+    twice = moments.dt.tz_localize(zone, ambiguous="NaT", nonexistent="shift_forward").isna()
+    by_night = [groups[twice], moments[twice].dt.normalize()]
+    behind = moments[twice] <= moments[twice].groupby(by_night).cummax().groupby(by_night).shift()
+    is_summer = ~behind.groupby(by_night).cummax().reindex(
+        moments.index, fill_value=False
+    ).to_numpy(bool)
+    placed = times.tz_localize(zone, ambiguous=is_summer[order], nonexistent="NaT")
+    if (skipped := placed.isna() & times.notna()).any():
+        raise InputError(
+            f"{times[skipped][0]} does not exist in {timezone}, whose clocks went "
+            f"forward; are the times in UTC?"
+        )
+    return placed
 
 
 def in_time_order(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,12 +1,13 @@
 """What the DataModules share."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import lightning
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
+Prepared = TypeVar("Prepared")
 SPLITS = {"fit": ("train", "val"), "validate": ("val",), "test": ("test",), "predict": ("test",)}
 
 
@@ -15,6 +16,13 @@ class ZooData(lightning.LightningDataModule):
 
     def batches(self, split: str) -> Dataset[Any]:
         raise NotImplementedError
+
+    def once(self, prepare: Callable[[], Prepared]) -> Prepared:
+        """The first process prepares, and sends the others its result: they need no shared disk."""
+        trainer = self.trainer
+        if trainer is None or trainer.world_size == 1:
+            return prepare()
+        return trainer.strategy.broadcast(prepare() if trainer.is_global_zero else None)  # type: ignore[return-value]
 
     def describe(self) -> dict[str, object]:
         """What a saved model records of its training data."""

@@ -10,7 +10,7 @@ import lightning
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
-from torchmetrics import MetricCollection
+from torchmetrics import MeanMetric, MetricCollection
 
 from gaszoo.errors import InputError
 from gaszoo.files import PathLike
@@ -57,7 +57,7 @@ class ZooModule(lightning.LightningModule):
         data = getattr(self.trainer, "datamodule", None)
         if stage == "fit" and data is not None and hasattr(self.net, "adapt"):
             net: Any = self.net
-            net.adapt(data.train_dataloader())
+            net.adapt(data.train_dataloader().dataset)
 
     def compare(self, batch: Any) -> tuple[Tensor, dict[str, Comparison]]:
         """The loss of a batch, and its quantities beside the truth and the naive baseline."""
@@ -67,19 +67,36 @@ class ZooModule(lightning.LightningModule):
         loss, comparisons = self.compare(batch)
         cases = len(next(iter(comparisons.values())).target)
         self.log("train/loss", loss, prog_bar=True, batch_size=cases)
+        if self.trainer.world_size > 1:
+            # Processes wait for every gradient, also of equipment that this network lacks.
+            loss = loss + 0 * sum(weights.sum() for weights in self.parameters())
         return loss
 
     def predict_step(self, batch: Any) -> Tensor:
         return next(iter(self.compare(batch)[1].values())).prediction
 
-    def validation_step(self, batch: Any) -> dict[str, Comparison]:
-        return self._evaluate(batch, "val")
+    def validation_step(self, batch: Any, batch_idx: int) -> dict[str, Comparison]:
+        return self._evaluate(
+            batch, "val", self._is_padding(self.trainer.val_dataloaders, batch_idx)
+        )
 
-    def test_step(self, batch: Any) -> dict[str, Comparison]:
-        return self._evaluate(batch, "test")
+    def test_step(self, batch: Any, batch_idx: int) -> dict[str, Comparison]:
+        return self._evaluate(
+            batch, "test", self._is_padding(self.trainer.test_dataloaders, batch_idx)
+        )
 
-    def _evaluate(self, batch: Any, stage: str) -> dict[str, Comparison]:
+    def _is_padding(self, loader: Any, batch_idx: int) -> bool:
+        """Lightning repeats batches so that all processes get as many. Those must not count."""
+        if self.trainer.world_size == 1 or getattr(loader, "batch_size", 1) is not None:
+            return False
+        return batch_idx * self.trainer.world_size + self.global_rank >= len(loader.dataset)
+
+    def _evaluate(self, batch: Any, stage: str, is_padding: bool) -> dict[str, Comparison]:
         loss, comparisons = self.compare(batch)
+        if is_padding:
+            comparisons = {
+                name: c._replace(target=c.target * torch.nan) for name, c in comparisons.items()
+            }
         for quantity, (prediction, target, baseline, floor) in comparisons.items():
             known = ~(target + baseline).isnan()
             for name, values in (
@@ -89,13 +106,15 @@ class ZooModule(lightning.LightningModule):
                 prefix = f"{stage}/{name}_"
                 if prefix not in self._scores:
                     self._scores[prefix] = score_set(floor, prefix).to(self.device)
-                self._scores[prefix].update(values[known], target[known])
-        self.log(f"{stage}/loss", loss, prog_bar=True, batch_size=len(target), sync_dist=True)
+                self._scores[prefix].update(values[known].double(), target[known].double())
+        if stage not in self._scores:
+            self._scores[stage] = MetricCollection({f"{stage}/loss": MeanMetric()}).to(self.device)
+        self._scores[stage].update(loss.float(), len(target) * (not is_padding))
         return comparisons
 
     def on_validation_epoch_end(self) -> None:
-        for scores in self._scores.values():
-            self.log_dict(scores.compute())
+        for name, scores in self._scores.items():
+            self.log_dict(scores.compute(), prog_bar=not name.endswith("_"))
         self._scores.clear()
 
     on_test_epoch_end = on_validation_epoch_end

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from gaszoo.errors import InputError
@@ -37,13 +39,13 @@ def write_saved(saved: Saved, folder: Path) -> None:
         }
     content = safetensors.torch.save(tensors)
     checksum = hashlib.sha256(content).hexdigest()
-    weights = folder / _weights_name(checksum)
+    weights = folder / weights_name(checksum)
     with replacing(weights) as scratch:
         scratch.write_bytes(content)
     with replacing(folder / "model.json") as scratch:
         description = {"format_version": FORMAT_VERSION, "sha256": checksum} | description
         scratch.write_text(json.dumps(description, indent=2) + "\n", encoding="utf-8")
-    for earlier in folder.glob(_weights_name("?" * 12)):
+    for earlier in folder.glob("weights-????????????.safetensors"):
         if earlier != weights:
             earlier.unlink()
 
@@ -56,7 +58,7 @@ def read_saved(folder: Path) -> Saved:
         if description["format_version"] > FORMAT_VERSION:
             raise InputError("it was saved by a newer gaszoo; upgrade to open it")
         checksum = description["sha256"]
-        weights = folder / _weights_name(checksum)
+        weights = folder / weights_name(checksum)
         fields = {name: description[name] for name in Saved._fields if name != "tensors"}
     except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise InputError(f"model.json is damaged: {error}") from None
@@ -66,5 +68,18 @@ def read_saved(folder: Path) -> Saved:
     return Saved(**fields, tensors=safetensors.torch.load(content))
 
 
-def _weights_name(checksum: str) -> str:
-    return f"weights-{checksum[:12]}.safetensors"
+def read_checkpoint(path: Path) -> Saved:
+    """A Lightning checkpoint of one of our modules. Torch reads only tensors and plain values."""
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        return Saved(**checkpoint["gaszoo"] | {"tensors": checkpoint["state_dict"]})
+    except Exception:  # torch reports a foreign file in many ways
+        raise InputError(
+            "it is neither a model's folder nor a checkpoint from gaszoo fit"
+        ) from None
+
+
+def weights_name(checksum: object) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", str(checksum)):
+        raise InputError("model.json is damaged: its sha256 is not a checksum")
+    return f"weights-{str(checksum)[:12]}.safetensors"

@@ -33,7 +33,7 @@ def finetune(
     progress: bool = True,
 ) -> Calorific:
     with located(source_of(data, "data")):
-        table, tuned = in_time_order(data).select_dtypes("number"), model.copy()  # type: ignore[arg-type]
+        table, tuned = in_time_order(data).select_dtypes("number"), model.copy()
         is_table = isinstance(model.net, TableNet)
         if not is_table:
             network = require_network(network)

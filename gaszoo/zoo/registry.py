@@ -1,16 +1,14 @@
-"""The models that ship with gaszoo. Importing this file imports no torch."""
+"""The models that ship with gaszoo, and those that plugins add. Importing this file imports no
+torch.
+"""
 
+import warnings
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import entry_points
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from gaszoo.errors import InputError, located, suggest
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from gaszoo.files import PathLike
-    from gaszoo.training.module import ZooModule
+from types import MappingProxyType
+from typing import NamedTuple
 
 WEIGHTS_FOLDER = Path(__file__).parent.parent / "weights"
 
@@ -25,6 +23,15 @@ class Task(NamedTuple):
 class Entry(NamedTuple):
     task: str
     summary: str
+    weights: str | Path | None = None  # a plugin's: a folder, a URL or hf://owner/repository
+
+
+class Plugin(NamedTuple):
+    """What another package offers through the entry point group `gaszoo.plugins`."""
+
+    models: Mapping[str, Entry]
+    tasks: Mapping[str, Task] = MappingProxyType({})
+    recipes: Path | None = None
 
 
 # A saved model names its task, never a class, so opening one imports nothing of its choosing.
@@ -50,38 +57,32 @@ MODELS = {
 }
 
 
+@cache
+def plugins() -> list[Plugin]:
+    found = []
+    for point in entry_points(group="gaszoo.plugins"):
+        try:
+            found.append(Plugin(*point.load()))
+        except Exception as error:  # one broken package must not take the zoo with it
+            warnings.warn(f"the plugin {point.name} is left out: {error!r}", stacklevel=2)
+    return found
+
+
+def models() -> dict[str, Entry]:
+    """A plugin cannot replace one of our own."""
+    return MODELS | {
+        name: entry
+        for plugin in plugins()
+        for name, entry in plugin.models.items()
+        if name not in MODELS
+    }
+
+
+def find_task(name: object) -> Task | None:
+    return TASKS.get(str(name)) or next(
+        (p.tasks[str(name)] for p in plugins() if str(name) in p.tasks), None
+    )
+
+
 def list_models() -> list[str]:
-    return list(MODELS)
-
-
-def load(model: "PathLike") -> "ZooModule":
-    """Open a pretrained model by name, or a saved one by folder, in eval mode."""
-    is_name = isinstance(model, str) and model in MODELS
-    folder = WEIGHTS_FOLDER / model if is_name else Path(model)
-    if not folder.is_dir():
-        hint = suggest(str(model), MODELS) or f" The models are: {', '.join(MODELS)}."
-        raise InputError(f"'{model}' is neither a model's name nor a folder.{hint}")
-    from gaszoo.training.saved import read_saved
-
-    with located(folder):
-        saved = read_saved(folder)
-        if saved.task not in TASKS:
-            raise InputError(f"its task '{saved.task}' is unknown to this version of gaszoo")
-        module_class: type[ZooModule] = resolve_name(TASKS[saved.task].module)
-        return module_class.from_saved(saved).eval()
-
-
-def finetune(
-    model: "ZooModule", data: "pd.DataFrame | None" = None, **keywords: Any
-) -> "ZooModule":
-    """A new model, fitted to `data` and no worse on its last part. `model` is unchanged.
-
-    Takes the keywords of the model's `forecast`, and `steps` and `progress`. The result's
-    `report` has the validation error before and after.
-    """
-    if getattr(model, "task", None) not in TASKS:
-        raise InputError("the first argument must be a model, as gaszoo.load returns")
-    tuned: ZooModule = resolve_name(TASKS[model.task].finetune)(model, data, **keywords)
-    if keywords.get("progress", True) and tuned.report is not None:
-        print(tuned.report)
-    return tuned.eval()
+    return list(models())

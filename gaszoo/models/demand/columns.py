@@ -116,7 +116,7 @@ def celsius(table: pd.DataFrame, names: Sequence[str | None]) -> np.ndarray:
             (10 * (values > 52).sum(axis=0) > count) | (2 * (values > 42).sum(axis=0) > count),
         ),
     ):
-        for at in np.flatnonzero(wrong):
+        for at in np.flatnonzero(wrong).tolist():
             raise InputError(
                 f"column {names[at]} reaches {np.nanmax(values[:, at]):.0f}, which looks like "
                 f"{looks_like}; convert it, or end its name in temperature_{unit}"

@@ -80,7 +80,9 @@ class MixerNet(nn.Module):
         levels = each.new_tensor(LEVELS)
         gap = batch.target.nan_to_num()[..., None] - nn.functional.leaky_relu(each, 0.02)
         pinball = torch.maximum(levels * gap, (levels - 1) * gap) @ (1 + 3.0 * (levels == 0.5))
-        loss = (pinball * known * batch.weight).mean() / len(LEVELS)
+        # A series that wakes from nothing misses by thousands of spreads, and must not drown the
+        # rest.
+        loss = (pinball * known * batch.weight / len(LEVELS)).mean(dim=-1).log1p().mean()
         return each[..., MEDIAN, None].mean(dim=0).clamp(min=0), loss
 
 

@@ -216,7 +216,7 @@ def _rows_per_day(
 ) -> np.ndarray:
     """A gas day has 23 or 25 hours when the clocks change."""
     starts = pd.date_range(days[0], periods=len(days) + 1) + reading.start_hour * HOUR
-    zone = table.index.tz and (reading.timezone or table.index.tz)  # type: ignore[attr-defined]
+    zone = table.index.tz and (reading.timezone or table.index.tz)
     starts = (
         starts.tz_localize(zone, ambiguous=True, nonexistent="shift_forward") if zone else starts
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import lfilter
 
+from gaszoo.models.demand.breaks import usable_days
 from gaszoo.models.demand.panel import Panel
 from gaszoo.models.demand.weather import Weather
 from gaszoo.tables.calendar import HOLIDAYS, WEEKDAYS
@@ -110,8 +111,14 @@ def predicted(columns: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
 
 def fit_response(panel: Panel, terms: Design) -> Response:
     days = -(-panel.seen // panel.pace.per_day)
-    level = np.nanmean(panel.demand[: panel.seen], axis=0) + np.float32(1e-12)
-    demand = folded(panel, panel.demand / level, np.nan)[..., :days]
+    demand = folded(panel, panel.demand, np.nan)[..., :days].copy()
+    counts = (~np.isnan(demand)).sum(axis=1)
+    for series, daily in zip(
+        demand, np.nansum(demand, axis=1) / np.where(counts, counts, np.nan), strict=True
+    ):
+        series[:, ~usable_days(daily)] = np.nan
+    level = np.nanmean(demand, axis=(1, 2)) + np.float32(1e-12)
+    demand /= level[:, None, None]
     known, target, columns = ~np.isnan(demand), np.nan_to_num(demand), terms.columns[:, :, :days]
     recency = (known * 0.5 ** (np.arange(days)[::-1] / _HALF_LIFE_DAYS)).astype(np.float32)
     # A fit to daily changes is not misled by drifts in level. Its misses show up the outliers.

@@ -66,14 +66,12 @@ class TemporalFusion(nn.Module):
         self.model.transform_output = lambda prediction, **_: prediction
 
     def forward(self, days: Tensor) -> Tensor:
-        ones, batch = (
-            torch.ones(len(days), dtype=torch.int64, device=days.device),
-            {"target_scale": None},
-        )
+        ones = torch.ones(len(days), dtype=torch.int64, device=days.device)
+        batch: dict[str, Tensor | None] = {"target_scale": None}
         for part, values in (("encoder", days[:, :-1]), ("decoder", days[:, -1:])):
             batch |= {
                 f"{part}_cont": values,
                 f"{part}_cat": values[..., :0].long(),
                 f"{part}_lengths": ones * values.shape[1],
-            }  # type: ignore[dict-item]
+            }
         return self.model(batch).prediction[:, 0]

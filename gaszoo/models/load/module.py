@@ -27,8 +27,8 @@ class Load(Demand):
     }
     pace: ClassVar[Pace] = DAILY
 
-    def validation_step(self, batch: Any) -> dict[str, Comparison]:
-        comparisons = super().validation_step(batch)
+    def validation_step(self, batch: Any, batch_idx: int) -> dict[str, Comparison]:
+        comparisons = super().validation_step(batch, batch_idx)
         if self.trainer.state.fn == "fit" and hasattr(self.net, "note_errors"):
             errors = (comparisons["demand"].prediction - comparisons["demand"].target)[..., 0]
             self._errors.append((errors * batch.level[:, None], batch.names))

@@ -84,7 +84,9 @@ class Surrogate(ZooModule):
         net: Any = self.net
         has_own_loss = hasattr(net, "forecast_and_loss")
         states, loss = (
-            net.forecast_and_loss(batch) if has_own_loss else (net(batch), torch.zeros(()))
+            net.forecast_and_loss(batch)
+            if has_own_loss
+            else (net(batch), torch.zeros((), device=self.device))
         )
         truth = torch.from_numpy(batch.truth)
         tables = states, truth, torch.from_numpy(batch.history[:, -1:]).expand_as(truth)
@@ -97,12 +99,12 @@ class Surrogate(ZooModule):
                 loss = loss + rolling_loss(error / self.tolerances[quantity], self.trend_weight)
         return loss, comparisons
 
-    def validation_step(self, batch: Window) -> dict[str, Comparison]:
-        comparisons = super().validation_step(batch)
+    def validation_step(self, batch: Window, batch_idx: int) -> dict[str, Comparison]:
+        comparisons = super().validation_step(batch, batch_idx)
         leads_h = (batch.seconds[HISTORY_ROWS:] - batch.seconds[HISTORY_ROWS - 1]) / 3600
         for quantity, comparison in comparisons.items():
             forecast, truth, held = (
-                x.transpose(0, 1).flatten(1).cpu().numpy() for x in comparison[:3]
+                x.transpose(0, 1).flatten(1).double().cpu().numpy() for x in comparison[:3]
             )
             errors = Errors(leads_h, forecast - truth, forecast, held, held - truth)
             some = np.random.default_rng(0).permutation(truth.shape[1])[:_SERIES_PER_BATCH]
@@ -154,7 +156,7 @@ class Surrogate(ZooModule):
         forecasts = {}
         with torch.no_grad():
             for numbers, window in request.batches(plans):
-                states = self(self._as_estimated(request, window)).numpy()
+                states = self(self._as_estimated(request, window)).cpu().numpy()
                 for number, origin, rows in zip(
                     numbers, window.history[:, -1], states, strict=True
                 ):

@@ -71,7 +71,7 @@ class PaperNet(Fitted):
         trend_weight: Weight of Eq. 24 against Eq. 23.
     """
 
-    fingerprint: Tensor
+    topology: Tensor
 
     def __init__(
         self, width: int = 32, variant: Variant = "full", trend_weight: float = 0.5
@@ -79,7 +79,7 @@ class PaperNet(Fitted):
         super().__init__()
         self.settings = {"width": width, "variant": variant, "trend_weight": trend_weight}
         self.typed, self.trend_weight = variant in ("full", "no_gate"), trend_weight
-        self.register_buffer("fingerprint", torch.zeros(0, dtype=torch.uint8))
+        self.register_buffer("topology", torch.zeros(0, dtype=torch.uint8))
         self.state_scaler, self.command_scaler = MinMax(log=True), MinMax(log=True)
         both = [s + c for s, c in zip(_STATES, _COMMANDS, strict=True)]
         self.history = Encoder(both, width, self.typed, variant != "lstm")
@@ -92,7 +92,7 @@ class PaperNet(Fitted):
         self.decode = nn.ModuleDict({k: _mlp(width, width, n) for k, n in outputs.items() if n})
 
     def fits(self, network: Network) -> bool:
-        return bytes(self.fingerprint.tolist()).hex() == network.fingerprint
+        return bytes(self.topology.tolist()) == network.topology
 
     def adapt(self, windows: Iterable[Window]) -> None:
         """Fit the normalisation to training windows, unless it is already their network's."""
@@ -108,9 +108,7 @@ class PaperNet(Fitted):
                 kept += [np.fmin.reduce(values, (0, 1)), np.fmax.reduce(values, (0, 1))]
         self.state_scaler.fit(np.array(extremes[0]))
         self.command_scaler.fit(np.array(extremes[1]))
-        self.fingerprint = self.fingerprint.new_tensor(
-            list(bytes.fromhex(networks.pop().fingerprint))
-        )
+        self.topology = self.topology.new_tensor(list(networks.pop().topology))
 
     def forward(self, window: Window) -> Tensor:
         """States [B, T, S], NaN where the paper forecasts nothing."""

@@ -23,7 +23,7 @@ from gaszoo.physics.transient import copy_into, ramp, record
 
 _PREDICTOR_TOLERANCE, _FINAL_TOLERANCE = 0.1, 0.01
 # Shorter steps are easier, and each is a good guess for the next.
-_CONTINUATION = (1.0, 256.0, 64.0, 16.0, 4.0, 2.0, 1.0)
+CONTINUATION = (1.0, 256.0, 64.0, 16.0, 4.0, 2.0, 1.0)
 
 
 class Tape(NamedTuple):
@@ -69,7 +69,7 @@ def _solve(
     tangent: Tangent,
 ) -> bool:
     past = Past(start.rho, start.q, supply)
-    for speedup in _CONTINUATION:
+    for speedup in CONTINUATION:
         if solve_step(grid, state, past, rate * speedup, setpoints, on, tolerance, tangent) < 0:
             _assign(state, start)
         elif speedup == 1:

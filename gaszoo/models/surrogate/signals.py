@@ -19,8 +19,8 @@ from gaszoo.physics.newton import Tangent
 # imbalance; and the change in flow over two past rows and two half steps.
 STORAGE_SIGNALS, FLOW_SIGNALS = 11, 4
 SIGNALS = STORAGE_SIGNALS + FLOW_SIGNALS
-_PAST_SIGNALS, _NEW_SIGNALS, _FACTS = (0, 1, 2, 5, 6, 7, 10, 11, 12), (3, 4, 8, 9, 13, 14), 9
-HISTORY_FEATURES, RESPONSE_FEATURES = _FACTS + len(_PAST_SIGNALS), _FACTS + len(_NEW_SIGNALS)
+PAST_SIGNALS, NEW_SIGNALS, _FACTS = (0, 1, 2, 5, 6, 7, 10, 11, 12), (3, 4, 8, 9, 13, 14), 9
+HISTORY_FEATURES, RESPONSE_FEATURES = _FACTS + len(PAST_SIGNALS), _FACTS + len(NEW_SIGNALS)
 
 
 class Trail(NamedTuple):
@@ -81,11 +81,11 @@ def observe(
         for n in range(_FACTS):
             response[e, n] = history[e, n]
         per_stored, per_moved = np.float32(0.5 / stored), np.float32(0.5 / moved)
-        for n in range(len(_PAST_SIGNALS)):
-            history[e, _FACTS + n] = signals[e, _PAST_SIGNALS[n]] * (
+        for n in range(len(PAST_SIGNALS)):
+            history[e, _FACTS + n] = signals[e, PAST_SIGNALS[n]] * (
                 per_stored if n < 7 else per_moved
             )
-        for n in range(len(_NEW_SIGNALS)):
-            response[e, _FACTS + n] = signals[e, _NEW_SIGNALS[n]] * (
+        for n in range(len(NEW_SIGNALS)):
+            response[e, _FACTS + n] = signals[e, NEW_SIGNALS[n]] * (
                 per_stored if n < 4 else per_moved
             )

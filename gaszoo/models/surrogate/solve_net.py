@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from gaszoo.errors import SolveError
+from gaszoo.models.surrogate.batched.rollout import roll_batch
 from gaszoo.models.surrogate.commands import CommandEncoders
 from gaszoo.models.surrogate.corrector import Corrector
 from gaszoo.models.surrogate.mesh import Mesh, mesh_of, scaled
@@ -34,7 +35,8 @@ class Rollout(NamedTuple):
 class SolveNet(nn.Module):
     """Coarse physics with a learned correction inside the solve. Its weights hold no topology.
 
-    The solve runs on the CPU in double precision, whatever device the weights are on.
+    The solve is in double precision: compiled on the CPU, and in batched torch on a CUDA GPU.
+    Setting `batched` takes the second path on the CPU too.
 
     Args:
         width: Of the corrector.
@@ -45,19 +47,25 @@ class SolveNet(nn.Module):
     def __init__(self, width: int = 16, cell_km: float = 30.0, learned: bool = True) -> None:
         super().__init__()
         self.settings = {"width": width, "cell_km": cell_km, "learned": learned}
-        self.cell_km, self.learned = cell_km, learned
+        self.cell_km, self.learned, self.batched = cell_km, learned, False
         self.commands = CommandEncoders(_COMMAND_WIDTH)
         self.corrector = Corrector(_COMMAND_WIDTH, width)
 
     def forward(self, window: Window) -> Tensor:
-        """States [B, T, S], on the CPU."""
+        """States [B, T, S]."""
         mesh = self.mesh(window.network, window.log_factors)
         codes = self.commands(mesh, window)
+        if self.batched or codes.is_cuda:
+            with torch.autocast(codes.device.type, enabled=False):
+                return roll_batch(mesh, self.corrector, codes, self._corrected(window), window)
         if not torch.is_grad_enabled():
             return torch.from_numpy(self.roll(mesh, window, codes, taped_steps=1).rows)
         rollout = self.roll(mesh, window, codes)
         extra = self.corrector(mesh, *_view(rollout, codes))
         return _Rolled.apply(extra, window.log_factors, window.injections, rollout)
+
+    def _corrected(self, window: Window) -> np.ndarray:
+        return (np.diff(window.seconds[HISTORY_ROWS - 1 :]) >= _SHORTEST_CORRECTED_S) & self.learned
 
     def mesh(self, network: Network, log_factors: Tensor | None) -> Mesh:
         mesh = mesh_of(network, self.cell_km)
@@ -90,7 +98,7 @@ class SolveNet(nn.Module):
         """The tapes keep every step, or else share room for the last `taped_steps`."""
         network, layout = window.network, layout_of(window.network)
         spans_s = np.diff(window.seconds[HISTORY_ROWS - 1 :])
-        corrected = (spans_s >= _SHORTEST_CORRECTED_S) & self.learned
+        corrected = self._corrected(window)
         rows = np.empty((len(window.history), len(spans_s), layout.states))
         layers, code_values = (
             self.corrector.layers(),

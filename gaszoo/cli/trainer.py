@@ -1,29 +1,36 @@
 """`gaszoo fit|validate|test|predict`: LightningCLI with recipes, `--weights` and `--wandb`."""
 
 import logging
-import os
 import warnings
+from datetime import timedelta
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import torch
+import yaml
 from lightning import LightningDataModule
+from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
-from lightning.pytorch.loggers import CSVLogger, WandbLogger
+from lightning.pytorch.loggers import CSVLogger
 
 from gaszoo.errors import InputError, located, suggest
 from gaszoo.files import read_yaml
 from gaszoo.training.callbacks import LeadTimeErrors, SaveModel, run_folder
 from gaszoo.training.module import ZooModule
-from gaszoo.zoo.registry import MODELS, load
+from gaszoo.training.weights_and_biases import WandbReport, wandb_logger
+from gaszoo.zoo.loading import load
+from gaszoo.zoo.registry import models, plugins
 
 _log = logging.getLogger("lightning.pytorch")
 
 
 def recipes() -> dict[str, Path]:
-    folder = Path(str(resources.files("gaszoo.recipes")))
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    folders = [
+        *(plugin.recipes for plugin in plugins() if plugin.recipes),
+        Path(str(resources.files("gaszoo.recipes"))),
+    ]
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
 
 
 def _with_bases(name: str) -> list[str]:
@@ -70,6 +77,12 @@ class ZooCLI(LightningCLI):
         return resolved
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--resume", action="store_true", help="Go on from the newest checkpoint."
+        )
+        parser.add_argument(
+            "--checkpoint_minutes", type=float, default=2.0, help="Time between checkpoints."
+        )
         parser.add_argument("--half", type=bool, default=False, help="Save in half precision.")
         parser.add_argument("--base", type=str | None, help="In a recipe: the one that it changes.")
         parser.add_argument(
@@ -91,11 +104,31 @@ class ZooCLI(LightningCLI):
             loggers = CSVLogger(root, name="")
         if options["wandb"]:
             chosen = loggers if isinstance(loggers, list) else [loggers] if loggers else []
-            loggers = [*chosen, _wandb_logger(root)]
+            loggers = [*chosen, wandb_logger(root)]
         if loggers is False and self.save_config_callback is not None:
             self.save_config_kwargs = self.save_config_kwargs | {"overwrite": True}
         trainer["logger"] = loggers
-        self.trainer_defaults = {"callbacks": [SaveModel(), LeadTimeErrors()]}
+        callbacks = [SaveModel(), LeadTimeErrors()]
+        if options["wandb"]:
+            callbacks.append(
+                WandbReport(
+                    yaml.safe_load(
+                        self._parser(self.subcommand).dump(self.config[str(self.subcommand)])
+                    )
+                )
+            )
+        if trainer["enable_checkpointing"] is not False:
+            if not any(
+                isinstance(callback, ModelCheckpoint) for callback in trainer["callbacks"] or ()
+            ):
+                callbacks.append(ModelCheckpoint())
+            callbacks.append(
+                ModelCheckpoint(
+                    train_time_interval=timedelta(minutes=options["checkpoint_minutes"]),
+                    filename="latest",
+                )
+            )
+        self.trainer_defaults = {"callbacks": callbacks}
         return super().instantiate_trainer(**kwargs)
 
     def after_instantiate_classes(self) -> None:
@@ -103,8 +136,17 @@ class ZooCLI(LightningCLI):
         if options["threads"]:
             torch.set_num_threads(options["threads"])
         weights = options["weights"]
+        if options["resume"]:
+            found = Path(self.trainer.default_root_dir).glob("**/*.ckpt")
+            newest = max(found, key=lambda path: path.stat().st_mtime, default=None)
+            self.config_init[str(self.subcommand)]["ckpt_path"] = newest and str(newest)
+            _log.info(
+                f"Resuming from {newest}"
+                if newest
+                else "There is no checkpoint yet, so this starts afresh."
+            )
         if weights is None and self.subcommand != "fit" and options["ckpt_path"] is None:
-            if self.recipe not in MODELS:
+            if self.recipe not in models():
                 raise InputError(f"say which model to {self.subcommand}: --weights NAME or FOLDER")
             weights = self.recipe
             _log.info(f"Using the shipped weights of {weights}; pass --weights for others.")
@@ -121,18 +163,11 @@ class ZooCLI(LightningCLI):
         _log.info(f"Saved the model to {run_folder(self.trainer) / 'model'}")
 
 
-def _wandb_logger(root: str) -> WandbLogger:
-    """Without a key the run is kept offline, for `wandb sync`, rather than prompting."""
-    import wandb
-
-    Path(root).mkdir(parents=True, exist_ok=True)
-    has_key = os.environ.get("WANDB_API_KEY") or wandb.setup().settings.api_key
-    return WandbLogger(
-        project=os.environ.get("WANDB_PROJECT", "gaszoo"), save_dir=root, offline=not has_key
-    )
-
-
 def run_trainer(arguments: list[str]) -> None:
     for advice in ("does not have many workers", "args parameter is intended", "LeafSpec"):
         warnings.filterwarnings("ignore", f".*{advice}")
+    # Lightning advertises cloud services that gaszoo does not use.
+    logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(
+        lambda record: "Tip: " not in record.getMessage()
+    )
     ZooCLI(arguments)

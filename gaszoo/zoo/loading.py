@@ -1,0 +1,68 @@
+"""`load` and `finetune`, for any task."""
+
+import os
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import pandas as pd
+
+from gaszoo.errors import InputError, located, suggest
+from gaszoo.files import PathLike
+from gaszoo.training.module import ZooModule
+from gaszoo.training.saved import read_checkpoint, read_saved
+from gaszoo.zoo import download
+from gaszoo.zoo.registry import WEIGHTS_FOLDER, find_task, models
+
+
+def load(model: PathLike, catalogue: PathLike | None = None) -> ZooModule:
+    """Open a model in eval mode: by name, folder, checkpoint, URL or `hf://owner/repository`.
+
+    A name is looked up in `catalogue`, or in the one that GASZOO_CATALOGUE names, before the
+    installed models. Nothing is downloaded unless one of these gives an address.
+    """
+    path = _locate(model, catalogue or os.environ.get("GASZOO_CATALOGUE"))
+    with located(path):
+        saved = read_checkpoint(path) if path.is_file() else read_saved(path)
+        task = find_task(saved.task)
+        if task is None:
+            raise InputError(
+                f"its task '{saved.task}' is unknown; it needs a plugin or a newer gaszoo"
+            )
+        module_class: type[ZooModule] = resolve_name(task.module)
+        return module_class.from_saved(saved).eval()
+
+
+def _locate(model: PathLike, catalogue: PathLike | None) -> Path:
+    if not isinstance(model, str):
+        return Path(model)
+    if download.is_address(model):
+        return download.fetch_model(model)
+    listed = download.read_catalogue(str(catalogue)) if catalogue and "/" not in model else {}
+    if model in listed:
+        return download.fetch_listed(str(catalogue), listed[model])
+    if model in models():
+        weights = models()[model].weights
+        return _locate(weights, None) if weights else WEIGHTS_FOLDER / model
+    if not Path(model).exists():
+        names = [*models(), *listed]
+        hint = suggest(model, names) or f" The models are: {', '.join(names)}."
+        raise InputError(f"'{model}' is neither a model's name nor a folder.{hint}")
+    return Path(model)
+
+
+def finetune(model: ZooModule, data: pd.DataFrame | None = None, **keywords: Any) -> ZooModule:
+    """A new model, fitted to `data` and no worse on its last part. `model` is unchanged.
+
+    Takes the keywords of the model's `forecast`, and `steps` and `progress`. The result's
+    `report` has the validation error before and after.
+    """
+    task = find_task(getattr(model, "task", None))
+    if task is None:
+        raise InputError("the first argument must be a model, as gaszoo.load returns")
+    if keywords.get("steps") is not None and keywords["steps"] < 1:
+        raise InputError(f"steps is {keywords['steps']}, but must be 1 or more")
+    tuned: ZooModule = resolve_name(task.finetune)(model, data, **keywords)
+    if keywords.get("progress", True) and tuned.report is not None:
+        print(tuned.report)
+    return tuned.eval()
