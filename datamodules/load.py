@@ -45,14 +45,14 @@ class LoadData(DemandData):
         """Of the training rows. The others are scored as they were measured."""
         panel, _ = self.the_only_panel()
         rows = share_of(panel.seen, "train", self.val, self.test).stop
-        celsius, off = (
-            complete_weather(panel.at(rows, 1, rows)).temperature[:rows],
-            panel.calendar["off"][:rows],
-        )
+        weather, off = complete_weather(panel.at(rows, 1, rows)), panel.calendar["off"][:rows]
         loads = pd.DataFrame(panel.demand[:rows], off.index, panel.names)
         return [
             repair(
-                loads[name], np.column_stack([celsius[:, k], off]), self.sampling_factor, self.seed
+                loads[name],
+                np.column_stack([weather.temperature[:rows, k], off, weather.drivers[:rows, k]]),
+                self.sampling_factor,
+                self.seed,
             )
             for k, name in enumerate(loads)
         ]

@@ -108,7 +108,6 @@ class SurrogateData(ZooData):
         for split in SPLITS[stage]:
             if split not in self.kept:
                 done = self.once(partial(self._simulate, split))
-                _log.info(f"{split}: {len(done.kept)} simulated scenarios, {done.dropped} dropped")
                 if not done.kept:
                     raise InputError(
                         f"every {split} scenario failed or curtailed a user; "
@@ -118,7 +117,9 @@ class SurrogateData(ZooData):
 
     def _simulate(self, split: str) -> Scenarios:
         with on_cluster(self.cluster):
-            return simulate_scenarios(self._jobs(split), self.cell_km, self.step_s, self.workers)
+            done = simulate_scenarios(self._jobs(split), self.cell_km, self.step_s, self.workers)
+        _log.info(f"{split}: {len(done.kept)} simulated scenarios, {done.dropped} dropped")
+        return done
 
     def describe(self) -> dict[str, object]:
         return {

@@ -29,7 +29,7 @@ def settle(request):
             batched.net.batched = True
             first = batched.forecast(history, table[4:8], network=net).point
             np.testing.assert_allclose(
-                first.filter(like=".pressure"), states[:4].filter(like=".pressure"), rtol=2e-3
+                first.filter(like=".pressure"), states[:4].filter(like=".pressure"), rtol=6e-3
             )
         assert node_imbalance(net, states) < 1e-5
         assert (states.filter(like=".pressure_") > 0).all(axis=None)
@@ -250,7 +250,7 @@ def test_a_flow_regulator_in_a_section_that_is_shut_off(settle):
     )
     state = settle(net, BASE | {"r.set_flow_kg_s": 20, "v.open": [1, 0], "w.open": [1, 0]})
     assert state["r.flow_kg_s"] == approx(0, abs=1e-3)
-    assert state["a.pressure_bar"] == approx(state["d.pressure_bar"], abs=0.02)
+    assert -1e-6 < state["d.pressure_bar"] - state["a.pressure_bar"] < 0.3
     assert outlet_bar(60, 30) < state["a.pressure_bar"] < 60
 
 

@@ -33,10 +33,10 @@ def known_law(days=1000):
         np.random.default_rng(0),
         pd.date_range(end="2026-02-15", periods=days, name="time"),
     )
-    celsius = 11 - 9 * np.cos(2 * np.pi * (index.dayofyear - 20) / 365) + rng.normal(0, 3, days)
+    celsius = 11 - 9 * np.cos(2 * np.pi * (index.day_of_year - 20) / 365) + rng.normal(0, 3, days)
     table = pd.DataFrame({"temperature_c": celsius, "wind_m_s": rng.gamma(4, 1, days)}, index)
     load = (
-        100 - 20 * (index.dayofweek > 4) + 5 * np.maximum(15 - celsius, 0) + 3 * table["wind_m_s"]
+        100 - 20 * (index.day_of_week > 4) + 5 * np.maximum(15 - celsius, 0) + 3 * table["wind_m_s"]
     )
     return table.assign(**{LOAD: load + rng.normal(0, 1, days)})
 
@@ -104,7 +104,9 @@ def test_repair_mends_faults_and_spares_a_cold_snap():
     celsius[600:603], true = -15, load.copy()
     load[[100, 300, 500, 700]] = 0, 2000, np.nan, 0.5 * load[700]
     found = repair(
-        pd.Series(load, name="a"), np.column_stack([celsius, table.index.dayofweek > 4]), 0.5
+        pd.Series(load, name="a"),
+        np.column_stack([celsius, table.index.day_of_week > 4, table["wind_m_s"]]),
+        0.5,
     )
     assert (
         found.changes.index.tolist() == [100, 300, 500, 700] and np.isnan(found.target).sum() == 2
@@ -142,11 +144,14 @@ def test_effects_sum_to_the_forecast_and_match_the_law(model):
     effects = gaszoo.explain(model, history, future).effects.loc[LOAD]
     point = model.forecast(history, future).point[LOAD]
     np.testing.assert_allclose(effects.drop(columns="forecast").sum(axis=1), point, rtol=1e-5)
-    assert effects["weekday"][future.index.dayofweek > 4].mean() == pytest.approx(-20, abs=4)
+    assert effects["weekday"][future.index.day_of_week > 4].mean() == pytest.approx(-20, abs=4)
     assert np.polyfit(future["temperature_c"], effects["temperature"], 1)[0] == pytest.approx(
         -5, abs=1
     )
-    assert (effects["holidays"] == 0).all() and effects["wind_m_s"].corr(future["wind_m_s"]) > 0.9
+    assert (
+        effects["holidays"].abs().max() < 1e-6
+        and effects["wind_m_s"].corr(future["wind_m_s"]) > 0.9
+    )
 
 
 @pytest.mark.parametrize("name", ["load-40d", "load-40d-paper"])

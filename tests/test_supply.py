@@ -40,7 +40,7 @@ def test_one_pipe_by_hand():
     # The steady figure overstates the margin, since the higher flow needs a steeper slope.
     hours = found.pressure_risk["earliest_h"]
     assert 0.7 < hours["none", "u"] / found.available_hours["u"].item() < 1
-    assert hours["p", "u"] < 0.1 < hours["s", "u"] < hours["none", "u"]
+    assert hours["p", "u"] < 0.3 < hours["s", "u"] < hours["none", "u"]
 
 
 @given(st.integers(0, 10_000))

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,6 +20,7 @@ def read(tmp_path, text, **options):
 @pytest.mark.parametrize(
     "text",
     [
+        "time,a.demand_kg_s,v.open\n-,kg/s,-\n46035.25,1234.5 kg/s,1\n46035.2708333,#DIV/0!,0\n",
         "time,a.demand_kg_s,v.open\n2026-01-13 06:00,1234.5,1\n2026-01-13T06:30:00,,0\n",
         "Export\n\nTime;a.demand_kg_s;v.open\n"
         "13.01.2026 06:30;n/a;0\n;;\n13.01.2026 06:00;1.234,5;1\n",
@@ -44,7 +47,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("time,a\n2026-01-01 00:00Z,1\n2026-01-02 00:00,2\n", "both have a UTC offset"),
         ("time,a,a\n2026-01-01,1,2\n", "column a appears twice"),
         ("time,a\n", "no rows"),
-        ("a,b\n1,2\n", "no column holds times"),
+        ("a,b\n1,2\n", "none of a, b holds times"),
     ],
 )
 def test_bad_tables(tmp_path, text, message):
@@ -67,13 +70,21 @@ def test_written_tables_read_back(tmp_path, ending):
     )
 
 
-def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
-    def fill_the_disk(_, path, **__):
-        path.write_text("half")
-        raise OSError(28, "No space left on device")
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+@pytest.mark.parametrize("ending", ["csv", "parquet", "xlsx"])
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_full_disk_leaves_the_old_file(tmp_path, ending):
+    import resource
 
-    (tmp_path / "t.csv").write_text("old")
-    monkeypatch.setattr(pd.DataFrame, "to_csv", fill_the_disk)
-    with pytest.raises(gaszoo.InputError, match="No space left"):
-        gaszoo.write_table(EXPECTED, tmp_path / "t.csv")
+    (tmp_path / f"t.{ending}").write_text("old")
+    table = pd.DataFrame(
+        np.random.default_rng(0).random((500, 3)), pd.date_range("2026", periods=500), list("abc")
+    )
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        with pytest.raises(gaszoo.InputError, match="cannot write it"):
+            gaszoo.write_table(table, tmp_path / f"t.{ending}")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -68,7 +68,11 @@ def simulate(
     if tracked:
         bases = output_bases(network, states_table(network, states[:0], times[:0], schedule))
         counted, states = as_own_gas(network, tracked, None), as_own_gas(network, tracked, bases)
-    warn_of_curtailment(network, commands.in_force(), counted if tracked else states, times)
+    # A given state's flows are not the schedule's doing.
+    ran = slice(state is not None, None)
+    warn_of_curtailment(
+        network, commands.in_force().rows(ran), (counted if tracked else states)[ran], times[ran]
+    )
     table = with_states(network, schedule, states)
     if tracked is None and network.gas.composition is None:
         return table

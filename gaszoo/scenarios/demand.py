@@ -24,8 +24,8 @@ def generate_demand(
     `days_off` [hours] is 1 on Sundays and holidays. `calm` scales all that cannot be foreseen.
     """
     clock, hours = local_clock(times, None), len(times)
-    hour, weekday = clock.hour.to_numpy(), clock.dayofweek.to_numpy()
-    winter = np.cos(2 * np.pi * (clock.dayofyear.to_numpy() - rng.normal(20, 8)) / 365.25) * (
+    hour, weekday = clock.hour.to_numpy(), clock.day_of_week.to_numpy()
+    winter = np.cos(2 * np.pi * (clock.day_of_year.to_numpy() - rng.normal(20, 8)) / 365.25) * (
         1 if rng.random() < 0.9 else -1
     )
     swing_c = rng.uniform(5, 19)
@@ -47,7 +47,7 @@ def generate_demand(
         hour,
         weekday,
         days_off,
-        clock.dayofyear.to_numpy(),
+        clock.day_of_year.to_numpy(),
         winter,
         temperature,
         wind,

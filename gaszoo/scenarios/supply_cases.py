@@ -85,7 +85,7 @@ def demand_case(users: int = 14, days: int = 730, seed: int = 0) -> Case:
         end="2026-01-31 23:00", periods=24 * days, freq="h", tz="UTC", name="time"
     )
     kinds = [("town", "industry", "industry")[n % 3] for n in range(users)]
-    demand, temperature, wind = generate_demand(kinds, times, times.dayofweek == 6, rng, calm=0.4)
+    demand, temperature, wind = generate_demand(kinds, times, times.day_of_week == 6, rng, calm=0.4)
     sizes = np.resize(BASELINE, users) * 1e4 * 14 / users / demand[-168:].mean(axis=0)
     names = [f"user{n}.demand_sm3_d" for n in range(1, users + 1)]
     table = pd.DataFrame(demand * sizes, times, names).assign(

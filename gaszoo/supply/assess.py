@@ -57,7 +57,7 @@ class Assessment:
         self.network, self.demand, self.seed = require_network(network), demand, seed
         table, layout = in_time_order(demand), layout_of(network)
         self.point = (
-            table.filter(regex=r"(?i)\.demand_") if isinstance(demand, pd.DataFrame) else table
+            table.filter(regex=r"(?i)\.demand[\W_]") if isinstance(demand, pd.DataFrame) else table
         )
         if self.point.empty or self.point.isna().any(axis=None):
             raise InputError("demand needs columns named <user>.demand_<unit>, without blanks")

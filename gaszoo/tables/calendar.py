@@ -35,14 +35,14 @@ def day_facts(days: np.ndarray, country: str | None) -> pd.DataFrame:
         off_days, worked_days = _holidays_in(str(country), year)
         holiday |= np.isin(span.to_numpy("datetime64[D]"), off_days)
         worked |= np.isin(span.to_numpy("datetime64[D]"), worked_days)
-    weekday = np.where(worked, 2, span.dayofweek)
+    weekday = np.where(worked, 2, span.day_of_week)
     off, number = holiday | (weekday > 4), np.arange(len(span))
     before, after = np.roll(holiday, -1), np.roll(holiday, 1)
     # Where Christmas is a holiday, much work stops until the new year.
     keeps_christmas = (
         country and (_holidays_in(country, 2020)[0] == np.datetime64("2020-12-25")).any()
     )
-    last_week = ((span.month == 12) & (span.day >= 24)) | (span.dayofyear == 1)
+    last_week = ((span.month == 12) & (span.day >= 24)) | (span.day_of_year == 1)
     facts = {
         name: (weekday == day) & ~(holiday & (day < 5))
         for name, day in zip(WEEKDAYS, (0, 4, 5, 6), strict=True)

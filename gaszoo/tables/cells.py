@@ -3,11 +3,12 @@
 import csv
 import io
 import re
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -19,19 +20,12 @@ from gaszoo.tables import units
 
 IsHeader = Callable[[list[str], list[str]], bool]
 MAX_TEXT_CELLS = 200_000_000
-_UNITS = {
-    *units.PRESSURE,
-    *units.FLOW,
-    *units.AMOUNT,
-    *units.CALORIFIC,
-    *units.LENGTH,
-    "c",
-    "degc",
-    "k",
-    "m_s",
-    "",
-}
+_FAMILIES = units.PRESSURE, units.FLOW, units.AMOUNT, units.CALORIFIC, units.LENGTH
+_UNITS = {name.replace("_", "") for family in _FAMILIES for name in family} | {"c", "f", "k"}
+_SUMMARY = re.compile(r"(?i)(?:grand )?(?:total|sum|average|avg|mean|min|max|count)\W*")
+
 _BLANKS = ["", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"]
+_BLANKS += ["#div/0!", "#value!", "#ref!", "#num!"]
 HEAD_LINES = 60
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
 
@@ -46,6 +40,13 @@ def read_cells(path: Path, is_header: IsHeader, sheet: str | None = None) -> pd.
     filled = {line: row for line, row in enumerate(rows, 1) if any(map(str.strip, row))}
     line, header = find_header(filled, is_header)
     body = [number for number in filled if number > line]
+    # A sum under a table has a label in its first cell, and no other text.
+    if (
+        body
+        and _SUMMARY.fullmatch(filled[body[-1]][0].strip())
+        and not re.search("[A-Za-z]{2}", "".join(filled[body[-1]][1:]))
+    ):
+        body.pop()
     if len(body) * len(header) > MAX_TEXT_CELLS:
         raise InputError(
             f"it has more than the limit of {MAX_TEXT_CELLS:,} cells; save it as Parquet"
@@ -71,14 +72,17 @@ def find_header(filled: dict[int, list[str]], is_header: IsHeader) -> tuple[int,
     head = [[" ".join(cell.split()) for cell in filled[line]] for line in lines]
     pairs = enumerate(zip(head, [*head[1:], []], strict=True))
     at = next((i for i, (row, below) in pairs if is_header(row, below)), 0)
+    if at and _is_units(head[at]) and sum(map(bool, head[at - 1])) >= sum(map(bool, head[at])):
+        at -= 1
     header = head[at]
-    if at and _is_units(header) and sum(map(bool, head[at - 1])) >= sum(map(bool, header)):
-        below = (
-            unit.strip("[]()") if i and unit not in _BLANKS else "" for i, unit in enumerate(header)
-        )
+    if at + 1 < len(head) and _is_units(head[at + 1]):
+        at += 1
+        pairs_of = zip_longest(header, head[at][: len(header)], fillvalue="")
         header = [
-            f"{name} ({unit})" if unit else name
-            for name, unit in zip(head[at - 1], below, strict=False)
+            name
+            if _ends_in(name, unit) or _letters(unit) not in _UNITS
+            else f"{name} ({unit.strip('[]()')})"
+            for name, unit in pairs_of
         ]
     repeated = [name for name, count in Counter(header).items() if name and count > 1]
     if repeated:
@@ -86,13 +90,20 @@ def find_header(filled: dict[int, list[str]], is_header: IsHeader) -> tuple[int,
     return lines[at], header
 
 
+def _letters(text: object) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(text)).lower())
+
+
+def _ends_in(name: object, unit: str) -> bool:
+    return _letters(name).endswith(_letters(unit))
+
+
 def _is_units(row: list[str]) -> bool:
-    named = [
-        re.sub(r"\W+", "_", cell.lower().replace("³", "3")).strip("_")
-        for cell in row[1:]
-        if cell not in _BLANKS
-    ]
-    return bool(named) and 2 * sum(name in _UNITS for name in named) > len(named)
+    """No numbers, and either no label in the first cell or mostly units that we know."""
+    if any(cell[:1].isdigit() for cell in row):
+        return False
+    named = [_letters(cell) for cell in row[1:] if _letters(cell)]
+    return not _letters(row[0]) or 2 * sum(name in _UNITS for name in named) > len(named)
 
 
 def is_workbook(path: Path) -> bool:
@@ -183,7 +194,14 @@ def to_numbers(column: pd.Series, decimal: str | None = ".") -> np.ndarray:
             return column.to_numpy(object).astype(float)
         except (ValueError, TypeError):
             pass
-    text = column.astype("string").fillna("").str.strip().str.lower()
+    text = column.astype("string").fillna("").str.normalize("NFKC").str.strip().str.lower()
+    # A unit after a number is dropped only if it is the column's own.
+    for unit in text.str.extract(r"\d ?([a-df-z°%][^\d]*3?[^\d]*)$")[0].dropna().unique()[:5]:
+        if _letters(unit) and _ends_in(column.name, unit):
+            text = text.str.removesuffix(unit).str.strip()
+    text = text.str.replace(r"^\(([\d.,]+)\)$", r"-\1", regex=True).str.replace(
+        r"^([\d.,]+)-$", r"-\1", regex=True
+    )
     text = text.replace({"true": "1", "false": "0", "yes": "1", "no": "0"})
     text = text.str.replace("\u2212", "-").str.replace("(?<=\\d)[ '\u00a0\u202f]", "", regex=True)
     if decimal is None:

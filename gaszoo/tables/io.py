@@ -19,6 +19,8 @@ from gaszoo.tables.times import in_time_order, looks_like_time, parse_times, pla
 _TIME_NAMES = ("time", "timestamp", "datetime", "date", "applicable for", "gas day", "gastag")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _MOST_FOOTER_ROWS = 5
+_EXCEL_DAYS = 25_569, 73_050  # 1970 to 2099, as a spreadsheet counts them
+_SUMMARY = r"(?i)^\W*(?:grand )?(?:total|sum|average|avg|mean|min|max|count|gesamt|moyenne)"
 _STATES = dict.fromkeys(("true", "on", "open", "running"), "1")
 _STATES |= dict.fromkeys(("false", "off", "closed", "stopped"), "0")
 
@@ -196,6 +198,13 @@ def _without_footer(table: pd.DataFrame, stamps: pd.Series) -> tuple[pd.DataFram
     is_note = (~last.str.strip().str[:1].str.isdigit() & ~last.map(looks_like_time)) | (
         last.str.len() > 40
     )
+    # A row of numbers under a damaged time is data, and must be reported rather than dropped.
+    has_digits = (
+        table.iloc[-_MOST_FOOTER_ROWS:]
+        .astype(str)
+        .map(lambda cell: bool(re.search(r"\d", str(cell))))
+    )
+    is_note &= ~has_digits.any(axis=1) | last.str.contains(_SUMMARY)
     rows = len(stamps) - int(is_note[::-1].cumprod().sum())
     return (table.iloc[:rows], stamps.iloc[:rows]) if 0 < rows < len(stamps) else (table, stamps)
 
@@ -203,6 +212,13 @@ def _without_footer(table: pd.DataFrame, stamps: pd.Series) -> tuple[pd.DataFram
 def _as_times(stamps: pd.Series, dayfirst: bool | None) -> pd.DatetimeIndex:
     if pd.api.types.is_datetime64_any_dtype(stamps):
         return pd.DatetimeIndex(stamps)
+    serial = (
+        pd.to_numeric(stamps.astype(str).str.replace(",", "."), errors="coerce")
+        if str(stamps.iloc[0])[:5].isdigit()
+        else None
+    )
+    if serial is not None and serial.between(*_EXCEL_DAYS).all():
+        return pd.DatetimeIndex(pd.to_datetime(serial, unit="D", origin="1899-12-30")).round("s")
     codes, distinct = stamps.factorize(use_na_sentinel=False)
     lines = stamps.index[np.unique(codes, return_index=True)[1]]
     return parse_times(pd.Series(distinct, lines, name=stamps.name), dayfirst)[codes]
@@ -232,7 +248,7 @@ def _numbers_or_text(column: pd.Series, decimal: str | None) -> object:
         return to_numbers(column, decimal)
     except InputError:
         text = column[column.notna() & (column != "")].astype(str)
-        if text.str.fullmatch(r"[+-]?[\d.,]+(?:[eE][+-]?\d+)?").mean() >= 0.5:
+        if text.str.fullmatch(r"[+-]?[\d.,]+(?:[eE][+-]?\d+)?(?: \S+)?").mean() >= 0.5:
             raise
         return column.to_numpy()
 

@@ -21,11 +21,17 @@ class Roles(NamedTuple):
     targets: list[str]
     temperatures: list[str | None]  # per target
     drivers: dict[str, list[str | None]]  # by quantity, then per target
+    renames: dict[str, str]
 
     @property
     def is_amount(self) -> np.ndarray:
         """Amounts such as `kwh` add up over a longer step, where rates such as `mw` average."""
-        return np.array([unit_of(name) in (*units.AMOUNT, *_VOLUMES) for name in self.targets])
+        return np.array(
+            [
+                unit_of(self.renames.get(name, name)) in (*units.AMOUNT, *_VOLUMES)
+                for name in self.targets
+            ]
+        )
 
 
 def series_of(column: str) -> str:
@@ -84,9 +90,8 @@ def find_roles(table: pd.DataFrame, target: Names = None, columns: Renames = Non
 
     temperatures = per_target(by_quantity.pop("temperature", {}), lone_serves_all=True)
     drivers = {name: per_target(by_series) for name, by_series in sorted(by_quantity.items())}
-    return Roles(
-        targets, temperatures, {name: found for name, found in drivers.items() if any(found)}
-    )
+    drivers = {name: found for name, found in drivers.items() if any(found)}
+    return Roles(targets, temperatures, drivers, meant)
 
 
 def numbers(table: pd.DataFrame, names: Sequence[str | None]) -> np.ndarray:
@@ -103,8 +108,9 @@ def numbers(table: pd.DataFrame, names: Sequence[str | None]) -> np.ndarray:
     return padded[:, pd.Index(present, dtype=object).get_indexer(pd.Index(names, dtype=object))]
 
 
-def celsius(table: pd.DataFrame, names: Sequence[str | None]) -> np.ndarray:
-    units_of = [plain_name(name).rpartition("_")[2] for name in names]
+def celsius(table: pd.DataFrame, roles: Roles) -> np.ndarray:
+    names = roles.temperatures
+    units_of = [plain_name(roles.renames.get(str(name), name)).rpartition("_")[2] for name in names]
     scale, offset = np.array([_TO_CELSIUS.get(unit, (1, 0)) for unit in units_of], np.float32).T
     values = numbers(table, names) * scale + offset
     count = (~np.isnan(values)).sum(axis=0)

@@ -21,6 +21,7 @@ from gaszoo.network.network import Network
 from gaszoo.training.module import Comparison, ZooModule
 
 _SERIES_AT_ONCE = 256
+_RECENT_HOURS = 6 * 168
 
 
 class Demand(ZooModule):
@@ -99,7 +100,14 @@ class Demand(ZooModule):
         evidence, misses = gather_evidence(panel)
         doubt_share = evidence.doubt**2 / (evidence.doubt**2 + evidence.spread**2 + 1e-30)
         dependence = partial(dependence_from, misses, doubt_share, self.pace)
-        return DemandForecast(self.quantiles(evidence, panel.names), panel.names, asked, dependence)
+        quantiles, recent = self.quantiles(evidence, panel.names), _RECENT_HOURS
+        if self.pace is HOURLY and panel.seen > 2 * recent and not np.isnan(panel.demand[: panel.seen][-recent:]).all(axis=0).any():
+            # An erratic user, such as one building, is described as well by its last weeks alone.
+            erratic = evidence.spread[:, 0] / (evidence.base.mean(axis=1) + 1e-30)
+            share = np.clip(2 * erratic - 0.1, 0, 0.45)[:, None]
+            lately = gather_evidence(panel.at(panel.seen, len(quantiles), recent))[0]
+            quantiles += share * (self.quantiles(lately, panel.names) - quantiles)
+        return DemandForecast(quantiles, panel.names, asked, dependence)
 
     @torch.no_grad()
     def quantiles(self, evidence: Evidence, names: list[str]) -> np.ndarray:

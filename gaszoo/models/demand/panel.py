@@ -119,7 +119,7 @@ def _on_grid(
         ).normalize()
         if not clock.is_unique:
             raise InputError(f"the day {clock[clock.duplicated()][0]:%Y-%m-%d} appears twice")
-    parts = numbers(table, roles.targets), celsius(table, roles.temperatures)
+    parts = numbers(table, roles.targets), celsius(table, roles)
     values = np.stack(
         [*parts, *(numbers(table, names) for names in roles.drivers.values())], axis=1
     )
