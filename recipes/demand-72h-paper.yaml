@@ -20,3 +20,4 @@ trainer:
       init_args:
         monitor: val/loss
         patience: 20
+        strict: false

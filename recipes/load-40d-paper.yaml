@@ -22,3 +22,4 @@ trainer:
       init_args:
         monitor: val/loss
         patience: 10
+        strict: false

@@ -21,3 +21,4 @@ trainer:
     - class_path: gaszoo.training.callbacks.RolloutDepth
       init_args:
         depths: [12]
+        starts: [0.0]

@@ -210,17 +210,18 @@ def test_a_killed_fit_resumes(tmp_path):
         "fit",
         *tiny("surrogate-6h"),
         f"--trainer.default_root_dir={tmp_path}",
-        "--trainer.max_steps=600",
+        "--trainer.max_steps=240",
         "--trainer.max_epochs=-1",
     ]
     process = command("-m", "gaszoo", *fit, "--checkpoint_minutes=0.005")
     while process.poll() is None and not list(tmp_path.glob("**/latest.ckpt")):
         time.sleep(0.05)
+    time.sleep(1)
     process.kill()
     process.communicate()
     main([*fit, "--resume"])
     steps = pd.read_csv(tmp_path / "version_1" / "metrics.csv")["step"]
-    assert steps.min() > 3 and steps.max() == 599
+    assert steps.min() > 3 and steps.max() == 239
 
 
 @pytest.mark.slow

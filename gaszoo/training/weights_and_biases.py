@@ -19,7 +19,9 @@ def wandb_logger(root: str) -> WandbLogger:
     Path(root).mkdir(parents=True, exist_ok=True)
     has_key = os.environ.get("WANDB_API_KEY") or wandb.setup().settings.api_key
     return WandbLogger(
-        project=os.environ.get("WANDB_PROJECT", "gaszoo"), save_dir=root, offline=not has_key
+        project=os.environ.get("WANDB_PROJECT", "gaszoo"),
+        save_dir=Path(root).resolve(),
+        offline=not has_key,
     )
 
 

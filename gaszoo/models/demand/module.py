@@ -101,7 +101,11 @@ class Demand(ZooModule):
         doubt_share = evidence.doubt**2 / (evidence.doubt**2 + evidence.spread**2 + 1e-30)
         dependence = partial(dependence_from, misses, doubt_share, self.pace)
         quantiles, recent = self.quantiles(evidence, panel.names), _RECENT_HOURS
-        if self.pace is HOURLY and panel.seen > 2 * recent and not np.isnan(panel.demand[: panel.seen][-recent:]).all(axis=0).any():
+        if (
+            self.pace is HOURLY
+            and panel.seen > 2 * recent
+            and not np.isnan(panel.demand[: panel.seen][-recent:]).all(axis=0).any()
+        ):
             # An erratic user, such as one building, is described as well by its last weeks alone.
             erratic = evidence.spread[:, 0] / (evidence.base.mean(axis=1) + 1e-30)
             share = np.clip(2 * erratic - 0.1, 0, 0.45)[:, None]
