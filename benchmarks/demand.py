@@ -35,10 +35,12 @@ def degree_days(view):
     slow, steps = celsius.ewm(halflife=per_day).mean().to_numpy(), np.arange(len(celsius))
     days = view.calendar[["off", "saturday", "friday", "year_end"]].to_numpy()
     weights = 0.5 ** ((view.seen - steps) / per_day / (30 if per_day > 1 else 180))
+    year = view.calendar["year_angle"].to_numpy()
+    seasons = [wave(n * year) for wave in (np.sin, np.cos) for n in (1, 2) if per_day == 1]
     point = np.empty_like(view.demand)
     for k, demand in enumerate(view.demand.T):
         cold = [np.maximum(base - x, 0) / 10 for x in (celsius[k], slow[:, k]) for base in (12, 17)]
-        columns = np.column_stack([np.ones(len(steps)), days, *cold])
+        columns = np.column_stack([np.ones(len(steps)), days, *cold, *seasons])
         for hour in range(per_day):
             rows = steps % per_day == hour
             known = rows & ~np.isnan(demand)
@@ -48,7 +50,8 @@ def degree_days(view):
                 weighted @ columns[known] + ridge, weighted @ demand[known]
             )
     miss = np.nanmean((view.demand - point)[view.seen - 7 * per_day : view.seen], axis=0)
-    return (np.maximum(point[view.seen :] + 0.7 * np.nan_to_num(miss), 0),)
+    lasting = np.exp((view.seen - steps[view.seen :, None]) / per_day / 15)
+    return (np.maximum(point[view.seen :] + lasting * np.nan_to_num(miss), 0),)
 
 
 def tree_inputs(view):

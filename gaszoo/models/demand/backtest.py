@@ -55,9 +55,8 @@ def replay_forecasts(
             forecasters | {"seasonal naive": lambda seen: (seen.naive(),)}
         ).items():
             found = zip(("forecast", "low", "high"), forecast(view), strict=False)
-            parts.append(
-                pd.DataFrame({"model": name} | facts | {k: v[:horizon].ravel() for k, v in found})
-            )
+            values = {"low": np.nan, "high": np.nan} | {k: v[:horizon].ravel() for k, v in found}
+            parts.append(pd.DataFrame({"model": name} | facts | values))
     return pd.concat(parts, ignore_index=True).dropna(subset=["truth", "forecast"])
 
 
