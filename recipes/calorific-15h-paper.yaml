@@ -1,4 +1,4 @@
-# The published CNN-LSTM, for all 31 users of the built-in case. About 20 minutes on one core.
+# The published CNN-LSTM, for all 31 users of the built-in case. About 15 minutes on one core.
 seed_everything: 15
 threads: 1
 half: true

@@ -1,5 +1,5 @@
 # Pretrains demand-72h on generated regions. The shipped weights also had measured tables; their
-# card has the command. About 25 minutes on one core.
+# card has the command. About 15 minutes on one core.
 seed_everything: 72
 threads: 1
 model:

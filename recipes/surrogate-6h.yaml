@@ -1,4 +1,4 @@
-# Pretrains surrogate-6h on the random family. About 25 minutes on 2 cores.
+# Pretrains surrogate-6h on the random family. About 15 minutes on 2 cores.
 seed_everything: 6
 # The tensors are too small to share between threads.
 threads: 1

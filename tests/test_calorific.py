@@ -170,3 +170,17 @@ def test_the_measured_line(model, data):
         ours.append(tuned.forecast(scada[:row], network=net).point[name].iloc[-1] - truth)
         held.append(scada[name].iloc[row - 1] - truth)
     assert 3 * np.mean(np.abs(ours)) < np.mean(np.abs(held))
+
+
+def test_an_unmetered_user_takes_the_rest_of_the_supply(model):
+    net = network(pipe("p", "s", "u1", 300, 900), pipe("q", "u1", "u2", 20, 500))
+    quality = 39 + 0.4 * wander(np.random.default_rng(0), (200,), 8, 2)
+    commands = {"s.set_pressure_bar": 80, "u1.demand_kg_s": 150, "u2.demand_kg_s": 20}
+    commands = schedule(commands | {f"s.set_{CV}": quality}, minutes=60)
+    true = gaszoo.simulate(net, commands)
+    seen = commands.drop(columns="u1.demand_kg_s").join(true["s.injection_kg_s"])[:180]
+    with pytest.warns(UserWarning, match="u1; they share the rest of the supply"):
+        point = model.forecast(seen, network=net).point
+    pd.testing.assert_frame_equal(
+        point, model.forecast(commands[:180], network=net).point, atol=2e-3
+    )

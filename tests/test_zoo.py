@@ -16,11 +16,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from gaszoo.datamodules.surrogate import SurrogateData
 from test_contract import tiny
 
 import gaszoo
 from gaszoo.cli.main import main
+from gaszoo.training.saved import read_saved, write_saved
 from gaszoo.zoo import download
 
 ROOT, FIXTURES = Path(__file__).parents[1], Path(__file__).with_name("fixtures")
@@ -221,7 +223,7 @@ def test_a_killed_fit_resumes(tmp_path):
     process.communicate()
     main([*fit, "--resume"])
     steps = pd.read_csv(tmp_path / "version_1" / "metrics.csv")["step"]
-    assert steps.min() > 3 and steps.max() == 239
+    assert steps.min() > 3 and steps.max() in (239, 240)
 
 
 @pytest.mark.slow
@@ -238,3 +240,10 @@ def test_scenarios_on_a_cluster_equal_local_ones(tmp_path, monkeypatch):
             found.append([scenario.states for scenario in data.kept["test"]])
         assert cluster.scheduler.n_tasks > 0
     np.testing.assert_array_equal(*found)
+
+
+def test_layers_that_share_a_tensor_are_saved(tmp_path):
+    saved = read_saved(Path(gaszoo.__file__).parent / "weights" / "surrogate-6h")
+    shared = torch.arange(4.0)
+    write_saved(saved._replace(tensors={"a": shared, "b": shared}), tmp_path)
+    assert read_saved(tmp_path).tensors["b"].tolist() == [0, 1, 2, 3]

@@ -30,6 +30,18 @@ class Offtakes(NamedTuple):
             return np.ones(len(commands.seconds))
         return -np.nansum(commands.setpoints[:, self.metered, FLOW], axis=1)
 
+    def balanced(self, commands: Commands, supplied_kg_s: np.ndarray) -> "Offtakes | None":
+        """Scaled to take the rest of the mean supply [rows, sources] of the first rows.
+
+        None unless all of it is metered for a day, over which line pack evens out.
+        """
+        known = np.flatnonzero(~np.isnan(supplied_kg_s).any(axis=1))
+        if not len(self.metered) or not len(known) or np.ptp(commands.seconds[known]) < _DAY_S:
+            return None
+        metered_kg_s = self.profile(commands)[known].sum() + 1e-9
+        share = max(supplied_kg_s[known].sum() / metered_kg_s - 1, 1e-6)
+        return self._replace(shares=self.shares * share / self.shares.sum())
+
     def commanded(self, commands: Commands, missing_kg_s: np.ndarray | float = 0.0) -> Commands:
         if not len(self.terminals):
             return commands

@@ -29,8 +29,10 @@ class Saved(NamedTuple):
 def write_saved(saved: Saved, folder: Path) -> None:
     """The weights get a new name and model.json goes last, so a kill leaves the old model whole."""
     description = saved._asdict()
+    # Copies, because layers may share a tensor and safetensors refuses that.
     tensors = {
-        name: t.detach().cpu().contiguous() for name, t in description.pop("tensors").items()
+        name: t.detach().cpu().contiguous().clone()
+        for name, t in description.pop("tensors").items()
     }
     if saved.card.get("half_precision"):
         tensors = {

@@ -142,10 +142,14 @@ def _commands(
     )
     _, commands, states = read_record(network, values, joined_times(times, future.index))
     if absent:
-        warnings.warn(
-            f"no demand is given for {name_some(absent)}; each is taken as an average user",
-            stacklevel=2,
+        read = states[: len(past), layout.terminal_flow][:, layout.sources]
+        fed = commands.setpoints[: len(past), layout.sources, FLOW]
+        balanced = offtakes.balanced(commands, np.where(np.isnan(read), fed, read))
+        how = (
+            "they share the rest of the supply" if balanced else "each is taken as an average user"
         )
+        warnings.warn(f"no demand is given for {name_some(absent)}; {how}", stacklevel=2)
+        offtakes = balanced or offtakes
     commands = anchored(network, offtakes.commanded(commands), states)
     commands = commands._replace(seconds=commands.seconds - commands.seconds[len(past) - 1]).at(
         seconds

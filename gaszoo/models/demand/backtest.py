@@ -19,7 +19,7 @@ _HEATING_BELOW_C = 15.0
 
 def forecaster_of(model: Demand, network: Network | None = None) -> Forecaster:
     def forecast(view: Panel) -> tuple[np.ndarray, ...]:
-        index = pd.DatetimeIndex(view.calendar.index[view.seen :])
+        index = pd.DatetimeIndex(view.calendar.index[view.seen :][: model.horizon])
         asked = Asked(index, np.arange(len(index)), np.ones(len(view.names)), pd.DataFrame())
         found = model.forecast_panel(view, asked, network)
         return tuple(table.to_numpy() for table in (found.point, *found.interval(0.9)))
@@ -114,15 +114,15 @@ def backtest(
             )
         except ValueError:
             raise InputError(f"'{start}' is not a date") from None
-        span = range(max(int(first), pace.least), panel.seen - pace.horizon + 1)
+        span = range(max(int(first), pace.least), panel.seen - model.horizon + 1)
         if not span:
             raise InputError(
-                f"it is too short to score a forecast of {pace.horizon} steps from there"
+                f"it is too short to score a forecast of {model.horizon} steps from there"
             )
     # Strides that share no factor with a week or a day visit every weekday and hour.
     strides = (1, 5, 29, 101, 269) if pace is HOURLY else (1, 3, 11)
     stride = next((s for s in strides if len(span) / s <= 100), strides[-1])
     rows = replay_forecasts(
-        panel, {"model": forecaster_of(model, network)}, span[::stride], pace.horizon, weather
+        panel, {"model": forecaster_of(model, network)}, span[::stride], model.horizon, weather
     )
     return score_forecasts(rows, *filter(None, [by]))

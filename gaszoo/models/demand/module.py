@@ -46,6 +46,11 @@ class Demand(ZooModule):
     ) -> None:
         super().__init__(net, learning_rate, weight_decay)
 
+    @property
+    def horizon(self) -> int:
+        """The steps that it was trained to forecast."""
+        return int(getattr(self.net, "horizon", self.pace.horizon))
+
     def compare(self, batch: Any) -> tuple[Tensor, dict[str, Comparison]]:
         net: Any = self.net
         if isinstance(batch, EvidenceBatch) != isinstance(net, MixerNet):
