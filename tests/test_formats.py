@@ -269,7 +269,13 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(tmp_path, text, opti
 
 
 @pytest.mark.parametrize(
-    "style", [{}, {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y %H:%M"}]
+    "style",
+    [
+        {},
+        {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y %H:%M"},
+        {"index_label": ""},
+        {"lineterminator": ",\n"},
+    ],
 )
 def test_large_files_read_as_small_ones_do(tmp_path, monkeypatch, style):
     table = pd.DataFrame(

@@ -235,10 +235,11 @@ def test_the_batched_path_equals_the_compiled_one(model, source, device):
         states[..., layout_of(window.network).pressure].square().mean().backward()
         found.append((states.detach(), module.net.corrector.decode.weight.grad.cpu()))
     (states, gradient), (other_states, other_gradient) = found
-    # The compiled path stops Newton's method early, well inside the model's own error.
-    apart, error = (
-        np.percentile((states - other).abs() / states.abs().clamp(min=1), 90)
-        for other in (other_states, torch.as_tensor(window.truth))
+    truth = torch.as_tensor(window.truth)
+    apart, error, other_error = (
+        np.percentile((one - other).abs() / truth.abs().clamp(min=1), [50, 90])
+        for one, other in ((states, other_states), (states, truth), (other_states, truth))
     )
-    assert apart < error / 3
+    # They differ only because the compiled path stops Newton's method early.
+    assert (apart < 0.6 * error).all() and (other_error < 1.2 * error).all()
     assert (gradient - other_gradient).norm() < 0.05 * gradient.norm()

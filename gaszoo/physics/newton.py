@@ -125,23 +125,31 @@ def _linearise_points(grid: Grid, state: State, past: Past, rate: float, tangent
 
 
 @inner
-def pipe_friction(pipes: Pipes, j: int, flow: float) -> tuple[float, float]:
-    """The quadratic and the linear term of one cell's friction, at this size of flow."""
-    quadratic, linear = pipes.darcy[j], pipes.laminar[j]
-    if math.isnan(quadratic):
-        quadratic, linear = laws.friction_terms(
-            flow, pipes.reynolds_per_flow[j], pipes.relative_roughness[j]
-        )
-    return (quadratic + pipes.fittings[j]) * pipes.resistance[j], linear * pipes.resistance[j]
+def set_friction(
+    pipes: Pipes, flows: np.ndarray, quadratic: np.ndarray, linear: np.ndarray
+) -> None:
+    """The two terms of each pipe's friction per cell, at these flows.
+
+    It takes all pipes at once, because passing `pipes` costs more than one pipe's arithmetic.
+    """
+    for j in range(len(flows)):
+        darcy, laminar = pipes.darcy[j], pipes.laminar[j]
+        if math.isnan(darcy):
+            darcy, laminar = laws.friction_terms(
+                abs(flows[j]), pipes.reynolds_per_flow[j], pipes.relative_roughness[j]
+            )
+        quadratic[j] = (darcy + pipes.fittings[j]) * pipes.resistance[j]
+        linear[j] = laminar * pipes.resistance[j]
 
 
 @inner
 def _linearise_pipes(grid: Grid, state: State, past: Past, rate: float, tangent: Tangent) -> None:
     p, rho, q = state
     pipes, slope = grid.pipes, tangent.rho_slope
-    for j in range(len(pipes.darcy)):
-        flow = 0.5 * (abs(q[pipes.first_cell[j]]) + abs(q[pipes.first_cell[j + 1] - 1]))
-        tangent.quadratic[j], tangent.linear[j] = pipe_friction(pipes, j, flow)
+    flows = tangent.linear  # room that `set_friction` reads before it writes
+    for j in range(len(flows)):
+        flows[j] = 0.5 * (abs(q[pipes.first_cell[j]]) + abs(q[pipes.first_cell[j + 1] - 1]))
+    set_friction(pipes, flows, tangent.quadratic, tangent.linear)
     for c in range(len(pipes.of_cell)):
         j, f, t = pipes.of_cell[c], grid.link_from[c], grid.link_to[c]
         per_flow = tangent.quadratic[j] * abs(q[c])

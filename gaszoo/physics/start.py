@@ -8,7 +8,7 @@ from gaszoo.network.network import Network
 from gaszoo.physics import laws
 from gaszoo.physics.grid import Grid
 from gaszoo.physics.jit import inner, kernel
-from gaszoo.physics.newton import State, pipe_friction
+from gaszoo.physics.newton import State, set_friction
 from gaszoo.physics.run import run
 from gaszoo.physics.spread import spread_over_nodes
 from gaszoo.physics.steady import densities
@@ -32,13 +32,19 @@ def states_from_rows(network: Network, grid: Grid, rows: np.ndarray) -> State:
 
 
 @inner
-def _squared_pressure_slope(grid: Grid, pipe: int, p: float, flow: float) -> float:
+def _squared_pressure_slope(grid: Grid, pipe: int, p: float, friction: float) -> float:
     """d(p^2) per cell, by the momentum equation without inertia."""
-    pipes = grid.pipes
-    quadratic, linear = pipe_friction(pipes, pipe, abs(flow))
     rho = laws.density(grid.density_polynomial, grid.fitted_bar, p)[0]
-    friction = (quadratic * abs(flow) + linear) * flow
-    return -2 * p * (friction / rho + rho * pipes.climb[pipe])
+    return -2 * p * (friction / rho + rho * grid.pipes.climb[pipe])
+
+
+@inner
+def _friction(grid: Grid, flows: np.ndarray) -> np.ndarray:
+    friction, linear = np.empty(len(flows)), np.empty(len(flows))
+    set_friction(grid.pipes, flows, friction, linear)
+    for j, flow in enumerate(flows):
+        friction[j] = (friction[j] * abs(flow) + linear[j]) * flow
+    return friction
 
 
 @kernel
@@ -46,6 +52,7 @@ def fill_pipes(
     grid: Grid, inflow: np.ndarray, outflow: np.ndarray, p: np.ndarray, q: np.ndarray
 ) -> None:
     """Fill the inside of each pipe with the cubic in p^2 that has the right ends and slopes."""
+    at_inlet, at_outlet = _friction(grid, inflow), _friction(grid, outflow)
     for j in range(len(inflow)):
         first, stop = grid.pipes.first_cell[j], grid.pipes.first_cell[j + 1]
         count = stop - first
@@ -55,8 +62,8 @@ def fill_pipes(
             continue
         p_from, p_to = p[grid.link_from[first]], p[grid.link_to[stop - 1]]
         rise = p_to**2 - p_from**2
-        bend_from = count * _squared_pressure_slope(grid, j, p_from, inflow[j]) - rise
-        bend_to = count * _squared_pressure_slope(grid, j, p_to, outflow[j]) - rise
+        bend_from = count * _squared_pressure_slope(grid, j, p_from, at_inlet[j]) - rise
+        bend_to = count * _squared_pressure_slope(grid, j, p_to, at_outlet[j]) - rise
         for c in range(first, stop - 1):
             x = (c - first + 1) / count
             line = p_from**2 + x * rise

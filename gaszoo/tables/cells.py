@@ -58,10 +58,14 @@ def read_cells(path: Path, is_header: IsHeader, sheet: str | None = None) -> pd.
             raise InputError(f"line {line} has {len(row)} cells, the header has {len(header)}")
         grid[i, : len(row)] = row[: len(header)]
     used = [i for i, name in enumerate(header) if name or grid[:, i].any()]
-    names = [header[i] or f"column {i + 1}" for i in used]
+    names = np.take(column_labels(header), used).tolist()
     cells = pd.DataFrame(grid[:, used], pd.Index(body, name="line"), names, dtype=object)
     cells.attrs["decimal"] = decimal_mark(grid, separator)
     return cells
+
+
+def column_labels(header: list[str]) -> list[str]:
+    return [name or f"column {number}" for number, name in enumerate(header, 1)]
 
 
 def find_header(filled: dict[int, list[str]], is_header: IsHeader) -> tuple[int, list[str]]:

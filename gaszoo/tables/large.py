@@ -14,6 +14,7 @@ from gaszoo.files import MAX_FILE_BYTES
 from gaszoo.tables.cells import (
     HEAD_LINES,
     IsHeader,
+    column_labels,
     decimal_mark,
     find_header,
     is_workbook,
@@ -39,7 +40,7 @@ def read_large(path: Path, is_header: IsHeader, decimal: str | None) -> pd.DataF
         line, header = find_header({n: row for n, row in enumerate(rows, 1) if any(row)}, is_header)
         head = np.array([row for row in rows[line:] if len(row) == len(header)], object)
         decimal = decimal or decimal_mark(head, separator)
-        if decimal is None or not all(header) or not len(head) or len(rows) != len(lines):
+        if decimal is None or not len(head) or len(rows) != len(lines):
             return None
         is_number = pd.DataFrame(head).apply(
             lambda column: column.str.fullmatch(rf"[-+\deE{decimal}]*(?<![-+])").all()
@@ -47,13 +48,14 @@ def read_large(path: Path, is_header: IsHeader, decimal: str | None) -> pd.DataF
         is_number &= ~pd.DataFrame(head).apply(
             lambda column: column.str.contains(r"\d[-.]\d+[-.]\d").any()
         )
+        names = column_labels(header)
         types = {
             name: "float64" if number else "string"
-            for name, number in zip(header, is_number, strict=True)
+            for name, number in zip(names, is_number, strict=True)
         }
         table = arrow_csv.read_csv(
             path,
-            arrow_csv.ReadOptions(skip_rows=line, column_names=header, block_size=1 << 24),
+            arrow_csv.ReadOptions(skip_rows=line, column_names=names, block_size=1 << 24),
             arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(column_types=types, decimal_point=decimal),
         )
@@ -66,6 +68,9 @@ def read_large(path: Path, is_header: IsHeader, decimal: str | None) -> pd.DataF
     blank = (cells[text] == "").all(axis=1)
     blank[blank] = cells[blank].drop(columns=text).isna().all(axis=1)
     cells = cells[~blank] if blank.any() else cells
+    for name in set(names) - set(header):
+        if cells[name].isna().all():
+            del cells[name]
     cells.attrs["decimal"] = decimal
     return cells
 
