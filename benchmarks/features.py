@@ -35,7 +35,7 @@ def seconds(code):
     exec(code, globals())
     return time.perf_counter() - began
 first = seconds(CALL)
-warm = min(seconds(CALL) for _ in range(5)) if first < 3 else first
+warm = min(seconds(CALL) for _ in range(5 if first < 3 else 1)) if first < 20 else first
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 print(json.dumps([first, warm, peak, min(seconds(PEER) for _ in range(1 + 2 * (first < 3))) if PEER else None]))
 """

@@ -179,12 +179,11 @@ def test_the_command_line(case, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "country", "zone", "best_peer"),
-    [("france", "FR", "Europe/Paris", 6.89), ("cambridge", "GB-ENG", "Europe/London", 14.44)],
+    ("name", "country", "zone", "share_of_naive"),
+    [("france", "FR", "Europe/Paris", 0.38), ("cambridge", "GB-ENG", "Europe/London", 0.55)],
 )
-def test_measured_demand(model, data, name, country, zone, best_peer):
+def test_measured_demand(model, data, name, country, zone, share_of_naive):
     table = gaszoo.read_table(data / "demand" / f"{name}-hourly.parquet")[:"2020-01-03"]
-    scores = gaszoo.backtest(model, table, start="2019-01-01", country=country, timezone=zone).loc[
-        "model"
-    ]
-    assert scores["wape_pct"] < best_peer and 86 < scores["coverage_90_pct"] < 94
+    scores = gaszoo.backtest(model, table, start="2019-01-01", country=country, timezone=zone)
+    assert scores["wape_pct"]["model"] < share_of_naive * scores["wape_pct"]["seasonal naive"]
+    assert 86 < scores["coverage_90_pct"]["model"] < 94

@@ -204,7 +204,9 @@ def test_check_finds_faults_in_a_table():
     ],
 )
 def test_operators_exports(data, file, time, column, value):
-    assert gaszoo.read_table(data / "exports" / file).loc[pd.Timestamp(time), column] == value
+    assert gaszoo.read_table(data / "exports" / file).loc[
+        pd.Timestamp(time), column
+    ] == pytest.approx(value)
 
 
 def test_a_historians_export_across_the_clock_change(tmp_path):

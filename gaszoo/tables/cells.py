@@ -147,8 +147,8 @@ def read_rows(path: Path, sheet: str | None = None) -> tuple[list[list[str]], st
         names = {str(name).strip().lower(): name for name in book.sheet_names}
         if sheet is not None and sheet.lower() not in names:
             raise InputError(f"it has no sheet '{sheet}', only {name_some(book.sheet_names)}")
-        cells = book.parse(
-            names[sheet.lower()] if sheet else 0, header=None, dtype=object, na_filter=False
+        cells = pd.read_excel(
+            book, names[sheet.lower()] if sheet else 0, header=None, dtype=object, na_filter=False
         )
         return cells.fillna("").map(str).to_numpy().tolist(), ","
 
