@@ -82,12 +82,6 @@ class Grid(NamedTuple):
     def flows(self) -> int:
         return len(self.link_from) + len(self.equipment.terminal_point)
 
-    def cell_share(self) -> tuple[np.ndarray, np.ndarray]:
-        """How far along its pipe each cell starts and ends, from 0 to 1."""
-        of_cell, first = self.pipes.of_cell, self.pipes.first_cell.astype(np.int64)
-        rank, count = np.arange(self.cells) - first[of_cell], np.diff(first)[of_cell]
-        return rank / count, (rank + 1) / count
-
 
 @lru_cache(maxsize=16)
 def build_grid(network: Network, cell_km: float) -> Grid:
