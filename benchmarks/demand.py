@@ -14,8 +14,8 @@ from timing import show
 from xgboost import XGBRegressor
 
 import gaszoo
-from gaszoo.models.demand.backtest import forecaster_of, replay_forecasts, score_forecasts
 from gaszoo.models.demand.panel import Asked, Reading, read_panel
+from gaszoo.operations.backtest import forecaster_of, replay_forecasts, score_forecasts
 
 SETS = {
     "france-hourly": ("FR", "Europe/Paris", "2019-01-01", "2020-01-04"),

@@ -14,7 +14,7 @@ import pandas as pd
 from timing import milliseconds, show, splu_milliseconds
 
 import gaszoo
-from gaszoo.physics.grid import build_grid
+from gaszoo.engine.grid import build_grid
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import references

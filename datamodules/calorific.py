@@ -12,16 +12,16 @@ import pandas as pd
 import torch
 from tqdm.auto import tqdm
 
+from gaszoo.engine.simulate import simulate
 from gaszoo.errors import InputError, SolveError, suggest
+from gaszoo.formats.read import read_network
+from gaszoo.intake.quality import calorific_values
 from gaszoo.models.calorific.evidence import gather_evidence
 from gaszoo.models.calorific.inputs import HORIZON_H
 from gaszoo.models.calorific.module import HISTORY_USED, Calorific
 from gaszoo.models.calorific.table_net import TableBatch
 from gaszoo.models.calorific.transport_net import TransportBatch
 from gaszoo.network.network import Network, require_network
-from gaszoo.network.quality import calorific_values
-from gaszoo.network.read import read_network
-from gaszoo.physics.simulate import simulate
 from gaszoo.scenarios.mixing import calorific_case, random_mixing_case
 from gaszoo.tables.io import read_table
 from gaszoo.tables.resample import hourly_before

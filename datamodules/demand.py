@@ -11,12 +11,12 @@ import torch
 from tqdm.auto import tqdm
 
 from gaszoo.errors import InputError
+from gaszoo.formats.read import read_network
 from gaszoo.models.demand.evidence import gather_evidence
 from gaszoo.models.demand.mixer_net import EvidenceBatch
 from gaszoo.models.demand.panel import HOURLY, Pace, Panel, Reading, read_panel
 from gaszoo.models.demand.topology import downstream_edges, nearest_users
 from gaszoo.network.network import Network
-from gaszoo.network.read import read_network
 from gaszoo.scenarios.demand import KINDS, generate_demand
 from gaszoo.scenarios.supply_cases import demand_case
 from gaszoo.tables.calendar import calendar_of

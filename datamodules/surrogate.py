@@ -9,12 +9,12 @@ import numpy as np
 from torch.utils.data import Dataset
 from tqdm.auto import tqdm
 
+from gaszoo.engine.run import DEFAULT_CELL_KM, DEFAULT_STEP_S
 from gaszoo.errors import InputError
+from gaszoo.formats.read import read_network
 from gaszoo.models.surrogate.window import HISTORY_ROWS, HORIZON_ROWS, Window
 from gaszoo.network.layout import Commands
 from gaszoo.network.network import Network
-from gaszoo.network.read import read_network
-from gaszoo.physics.run import DEFAULT_CELL_KM, DEFAULT_STEP_S
 from gaszoo.scenarios.builtin import demo_case, paper_case, random_case
 from gaszoo.scenarios.case import Case
 from gaszoo.scenarios.nomination import plan_nomination

@@ -1,13 +1,13 @@
+from .engine.simulate import simulate as simulate
+from .engine.violations import find_violations as find_violations
 from .errors import CurtailmentWarning as CurtailmentWarning
 from .errors import InputError as InputError
-from .models.surrogate.what_if import what_if as what_if
+from .formats.gaslib import read_nomination as read_nomination
+from .formats.native import write_network as write_network
+from .formats.read import read_network as read_network
 from .network.gas import Gas as Gas
-from .network.gaslib import read_nomination as read_nomination
-from .network.native import write_network as write_network
 from .network.network import Network as Network
-from .network.read import read_network as read_network
-from .physics.simulate import simulate as simulate
-from .physics.violations import find_violations as find_violations
+from .operations.what_if import what_if as what_if
 from .results.forecast import Forecast as Forecast
 from .results.plots import plot_gate as plot_gate
 from .scenarios.builtin import demo_case as demo_case
@@ -23,17 +23,17 @@ from .zoo.loading import load as load
 from .zoo.registry import list_models as list_models
 
 __version__: str
-from .models.calorific.metering import metering as metering
-from .models.demand.backtest import backtest as backtest
-from .models.load.explain import explain as explain
-from .network.read import read_case as read_case
+from .formats.read import read_case as read_case
+from .operations.backtest import backtest as backtest
+from .operations.explain import explain as explain
+from .operations.metering import metering as metering
+from .operations.supply.assess import assess as assess
 from .results.check import check as check
 from .scenarios.arima import imitate as imitate
 from .scenarios.demand import city_load as city_load
 from .scenarios.mixing import calorific_case as calorific_case
 from .scenarios.supply_cases import demand_case as demand_case
 from .scenarios.supply_cases import supply_network as supply_network
-from .supply.assess import assess as assess
 from .zoo.publish import publish as publish
 from .zoo.publish import write_catalogue as write_catalogue
 from .zoo.registry import Entry as Entry

@@ -13,8 +13,8 @@ from references import relative_errors
 
 import gaszoo
 from gaszoo.cli.main import main
+from gaszoo.engine.start import states_from_rows
 from gaszoo.network.layout import FLOW, layout_of
-from gaszoo.physics.start import states_from_rows
 
 SCORED = r"\.(?:pressure|inflow|outflow)_"
 METERS = [

@@ -13,7 +13,7 @@ from references import morgen
 
 import gaszoo
 from gaszoo.cli.main import main
-from gaszoo.network.pandapipes import local_atmosphere_bar, read_tables
+from gaszoo.formats.pandapipes import local_atmosphere_bar, read_tables
 from gaszoo.tables import large
 
 MORGEN = "# type, in, out\nP,1,2,9000,0.6,50,0.00001\nC,2,3\nP,3,4,8000,0.5,-20,0.00001\n"

@@ -19,9 +19,9 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import gaszoo
+from gaszoo.engine.grid import build_grid
+from gaszoo.engine.run import run
 from gaszoo.network.layout import layout_of
-from gaszoo.physics.grid import build_grid
-from gaszoo.physics.run import run
 from gaszoo.scenarios.schedules import draw_commands
 
 LINE = network(pipe("p", "s", "u"))

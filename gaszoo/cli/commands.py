@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 import gaszoo
-from gaszoo.network.read import is_network
+from gaszoo.formats.read import is_network
 
 _MOST_ROWS = 10
 

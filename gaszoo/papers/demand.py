@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.datamodules.demand import DemandData, Source
-from gaszoo.models.demand.backtest import forecaster_of, replay_forecasts, score_forecasts
+from gaszoo.operations.backtest import forecaster_of, replay_forecasts, score_forecasts
+from gaszoo.operations.supply.assess import assess
 from gaszoo.papers.study import Study
 from gaszoo.scenarios.supply_cases import BASELINE, supply_network
-from gaszoo.supply.assess import assess
 from gaszoo.training.data import share_of
 from gaszoo.zoo.loading import load
 

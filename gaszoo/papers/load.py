@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib import pyplot
 
 from gaszoo.datamodules.load import LoadData
-from gaszoo.models.demand.backtest import forecaster_of, replay_forecasts, score_forecasts
+from gaszoo.operations.backtest import forecaster_of, replay_forecasts, score_forecasts
 from gaszoo.papers.study import Study
 from gaszoo.tables.io import write_table
 from gaszoo.training.data import share_of

@@ -12,9 +12,9 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 from gaszoo.datamodules.surrogate import SurrogateData
+from gaszoo.engine.simulate import simulate
 from gaszoo.models.surrogate.window import Window, scored_states
 from gaszoo.papers.study import Study
-from gaszoo.physics.simulate import simulate
 from gaszoo.scenarios.builtin import demo_case
 from gaszoo.training.metrics import relative_error
 from gaszoo.zoo.loading import load

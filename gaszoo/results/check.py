@@ -7,11 +7,11 @@ import pandas as pd
 
 from gaszoo.errors import InputError, name_some
 from gaszoo.files import PathLike
-from gaszoo.network.columns import bind, column_names, to_slots
+from gaszoo.intake.columns import bind, column_names, to_slots
+from gaszoo.intake.quality import calorific_values, quality_columns, source_fractions
+from gaszoo.intake.readings import wild_spikes
+from gaszoo.intake.record import read_record
 from gaszoo.network.network import Network
-from gaszoo.network.quality import calorific_values, quality_columns, source_fractions
-from gaszoo.network.readings import wild_spikes
-from gaszoo.network.record import read_record
 from gaszoo.tables.times import in_time_order
 
 _STUCK_ROWS = 24

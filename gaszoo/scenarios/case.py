@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.errors import located
-from gaszoo.network.columns import to_slots
-from gaszoo.network.draft import START
+from gaszoo.formats.draft import START
+from gaszoo.intake.columns import to_slots
+from gaszoo.intake.record import read_record
 from gaszoo.network.layout import Commands
 from gaszoo.network.network import Network
-from gaszoo.network.record import read_record
 from gaszoo.tables.times import in_time_order
 
 

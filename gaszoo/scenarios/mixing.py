@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gaszoo.network.draft import START
+from gaszoo.formats.draft import START
 from gaszoo.network.gas import Gas
 from gaszoo.network.network import Network
 from gaszoo.scenarios.arima import imitate, wander

@@ -15,16 +15,16 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
+from gaszoo.engine.grid import build_grid
+from gaszoo.engine.run import run
+from gaszoo.engine.violations import list_violations, shortfalls_kg_s
 from gaszoo.errors import InputError, SolveError, name_some
 from gaszoo.files import PathLike
-from gaszoo.network.draft import START
-from gaszoo.network.gaslib import read_nomination
+from gaszoo.formats.draft import START
+from gaszoo.formats.gaslib import read_nomination
+from gaszoo.intake.record import commands_table
 from gaszoo.network.layout import FLOW, PRESSURE, RATIO, Commands, layout_of
 from gaszoo.network.network import Network, require_network
-from gaszoo.network.record import commands_table
-from gaszoo.physics.grid import build_grid
-from gaszoo.physics.run import run
-from gaszoo.physics.violations import list_violations, shortfalls_kg_s
 from gaszoo.scenarios.case import steady_schedule
 
 _CELL_KM = 20.0

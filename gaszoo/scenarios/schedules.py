@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.stats import qmc
 
 from gaszoo.errors import InputError
+from gaszoo.intake.record import commands_table
 from gaszoo.network.layout import FLOW, PRESSURE, RATIO, Commands, layout_of
 from gaszoo.network.network import Network
-from gaszoo.network.record import commands_table
 from gaszoo.scenarios.case import Case
 from gaszoo.scenarios.switching import Switchgear
 

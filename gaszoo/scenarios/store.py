@@ -10,14 +10,14 @@ import numpy as np
 from joblib import Parallel, delayed, parallel_config
 from tqdm.auto import tqdm
 
+from gaszoo.engine.grid import build_grid
+from gaszoo.engine.jit import source_digest
+from gaszoo.engine.run import DEFAULT_CELL_KM, DEFAULT_STEP_S, run
+from gaszoo.engine.violations import shortfalls_kg_s
 from gaszoo.errors import InputError, SolveError
 from gaszoo.files import cache_folder, replacing
 from gaszoo.network.layout import FLOW, Commands
 from gaszoo.network.network import Network
-from gaszoo.physics.grid import build_grid
-from gaszoo.physics.jit import source_digest
-from gaszoo.physics.run import DEFAULT_CELL_KM, DEFAULT_STEP_S, run
-from gaszoo.physics.violations import shortfalls_kg_s
 
 
 class Scenario(NamedTuple):

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
+from gaszoo.engine.grid import build_grid
+from gaszoo.engine.run import run
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
-from gaszoo.physics.grid import build_grid
-from gaszoo.physics.run import run
 
 _SPARE_M_S = 4.0
 

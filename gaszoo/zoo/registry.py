@@ -37,13 +37,13 @@ class Plugin(NamedTuple):
 # A saved model names its task, never a class, so opening one imports nothing of its choosing.
 TASKS = {
     "surrogate": Task(
-        "gaszoo.models.surrogate.module:Surrogate", "gaszoo.tuning.surrogate:finetune"
+        "gaszoo.models.surrogate.module:Surrogate", "gaszoo.models.surrogate.finetune:finetune"
     ),
     "calorific": Task(
-        "gaszoo.models.calorific.module:Calorific", "gaszoo.tuning.calorific:finetune"
+        "gaszoo.models.calorific.module:Calorific", "gaszoo.models.calorific.finetune:finetune"
     ),
-    "demand": Task("gaszoo.models.demand.module:Demand", "gaszoo.tuning.demand:finetune"),
-    "load": Task("gaszoo.models.load.module:Load", "gaszoo.tuning.demand:finetune"),
+    "demand": Task("gaszoo.models.demand.module:Demand", "gaszoo.models.demand.finetune:finetune"),
+    "load": Task("gaszoo.models.load.module:Load", "gaszoo.models.demand.finetune:finetune"),
 }
 MODELS = {
     "surrogate-6h": Entry("surrogate", "pressures and flows of any network, 6 h at 30 min"),

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaszoo.engine.coupling import BY_ENERGY
+from gaszoo.engine.grid import build_grid
+from gaszoo.engine.parcels import carry, flows_in, routes_of, steady_parcels
+from gaszoo.engine.run import run
+from gaszoo.engine.tracking import tracers_of, track, volume_m3_kg
 from gaszoo.models.calorific.inputs import Inputs
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
-from gaszoo.physics.coupling import BY_ENERGY
-from gaszoo.physics.grid import build_grid
-from gaszoo.physics.parcels import carry, flows_in, routes_of, steady_parcels
-from gaszoo.physics.run import run
-from gaszoo.physics.tracking import tracers_of, track, volume_m3_kg
 
 _CELL_KM, _HYDRAULIC_STEP_S, _PARCEL_STEP_S = 15.0, 1200.0, 900.0
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gaszoo.engine.start import anchored
 from gaszoo.errors import InputError, located, name_some, source_of
+from gaszoo.estimation.offtakes import claim_offtakes, unmetered_users
+from gaszoo.intake.columns import slots_of, to_slots
+from gaszoo.intake.quality import CALORIFIC, calorific_values, ramped, source_fractions
+from gaszoo.intake.readings import read_readings
+from gaszoo.intake.record import read_record
 from gaszoo.models.calorific.series import Continued, continued
-from gaszoo.network.columns import slots_of, to_slots
 from gaszoo.network.layout import FLOW, Commands, layout_of
 from gaszoo.network.network import Network
-from gaszoo.network.quality import CALORIFIC, calorific_values, ramped, source_fractions
-from gaszoo.network.readings import read_readings
-from gaszoo.network.record import read_record
-from gaszoo.physics.offtakes import claim_offtakes, unmetered_users
-from gaszoo.physics.start import anchored
 from gaszoo.tables.times import elapsed_seconds, joined_times
 
 HORIZON_H = 15

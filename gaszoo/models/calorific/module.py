@@ -9,17 +9,17 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from gaszoo.engine.tracking import terminal_bases
 from gaszoo.errors import InputError, located, name_some, source_of
+from gaszoo.intake.columns import column_names
+from gaszoo.intake.quality import CALORIFIC, quality_columns
 from gaszoo.models.calorific.evidence import Carried, carry_inputs, gather_evidence
 from gaszoo.models.calorific.inputs import HORIZON_H, Inputs, read_inputs
 from gaszoo.models.calorific.outcome import QualityForecast
 from gaszoo.models.calorific.table_net import TableBatch, TableNet
 from gaszoo.models.calorific.transport_net import TransportBatch
-from gaszoo.network.columns import column_names
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
-from gaszoo.network.quality import CALORIFIC, quality_columns
-from gaszoo.physics.tracking import terminal_bases
 from gaszoo.tables.resample import hourly_before, rows_at
 from gaszoo.tables.times import checked_future, in_time_order
 from gaszoo.tables.units import CALORIFIC as CALORIFIC_UNITS

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from gaszoo.engine.jit import kernel
 from gaszoo.errors import InputError
 from gaszoo.models.demand.mixer_net import LEVELS, MEDIAN
 from gaszoo.models.demand.panel import Asked, Pace
-from gaszoo.physics.jit import kernel
 from gaszoo.results.forecast import Forecast
 
 MAX_SAMPLE_VALUES = 1_000_000_000

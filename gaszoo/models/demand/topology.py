@@ -6,8 +6,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 
 from gaszoo.errors import InputError, name_some, suggest
+from gaszoo.intake.columns import slots_of
 from gaszoo.models.demand.columns import series_of
-from gaszoo.network.columns import slots_of
 from gaszoo.network.network import Network
 
 _NEIGHBOURS = 3

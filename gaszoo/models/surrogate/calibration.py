@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gaszoo.network.columns import slots_of
+from gaszoo.intake.columns import slots_of
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gaszoo.engine.jit import kernel
 from gaszoo.models.surrogate.mesh import Mesh
 from gaszoo.models.surrogate.window import HISTORY_ROWS, Window
 from gaszoo.network.layout import FLOW, PRESSURE, RATIO, layout_of
-from gaszoo.physics.jit import kernel
 
 _SETPOINT_FEATURES = 3
 _SWITCH_FEATURES = 3

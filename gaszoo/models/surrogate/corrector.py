@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gaszoo.engine.jit import inner
 from gaszoo.models.surrogate.mesh import Mesh
 from gaszoo.models.surrogate.signals import (
     HISTORY_FEATURES,
@@ -19,7 +20,6 @@ from gaszoo.models.surrogate.signals import (
     STORAGE_SIGNALS,
     View,
 )
-from gaszoo.physics.jit import inner
 
 _FLOW_GAIN = 0.25
 # Keeps each product in the first-level cache, and below the size at which BLAS starts threads.

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gaszoo.intake.columns import slots_of
 from gaszoo.models.surrogate.window import Window
-from gaszoo.network.columns import slots_of
 from gaszoo.network.network import Network
 
 # By type: the states that are forecast, and the commands.

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaszoo.engine.grid import Grid, build_grid
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
-from gaszoo.physics.grid import Grid, build_grid
 
 
 class Mesh(NamedTuple):

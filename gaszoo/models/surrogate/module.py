@@ -10,6 +10,8 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from gaszoo.engine.run import refuse_contradictions
+from gaszoo.engine.violations import warn_of_curtailment
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.models.surrogate.calibration import Calibration
 from gaszoo.models.surrogate.intervals import Errors, Widths, fit_widths, with_measured
@@ -20,8 +22,6 @@ from gaszoo.models.surrogate.request import Plan, Request
 from gaszoo.models.surrogate.solve_net import SolveNet
 from gaszoo.models.surrogate.window import HISTORY_ROWS, Window, scored_states
 from gaszoo.network.network import Network, require_network
-from gaszoo.physics.run import refuse_contradictions
-from gaszoo.physics.violations import warn_of_curtailment
 from gaszoo.tables.resample import rows_at
 from gaszoo.training.metrics import relative_error
 from gaszoo.training.module import Comparison, ZooModule

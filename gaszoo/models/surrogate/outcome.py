@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from gaszoo.engine.margins import crossings, operating_scores, pressure_margin_bar
+from gaszoo.engine.violations import list_violations
 from gaszoo.files import PathLike
+from gaszoo.intake.columns import states_table
 from gaszoo.models.surrogate.intervals import Widths, margin
-from gaszoo.network.columns import states_table
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
-from gaszoo.physics.margins import crossings, operating_scores, pressure_margin_bar
-from gaszoo.physics.violations import list_violations
 from gaszoo.results.forecast import Forecast
 
 if TYPE_CHECKING:

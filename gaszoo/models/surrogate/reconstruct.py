@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.errors import InputError
+from gaszoo.estimation.offtakes import claim_offtakes
+from gaszoo.intake.columns import to_slots, with_states
+from gaszoo.intake.readings import SHORTEST_STEP_S, read_readings
+from gaszoo.intake.record import read_record
 from gaszoo.models.surrogate.calibration import Calibration
 from gaszoo.models.surrogate.drift import smoothed
 from gaszoo.models.surrogate.replay import Replay
 from gaszoo.models.surrogate.solve_net import SolveNet
-from gaszoo.network.columns import to_slots, with_states
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
-from gaszoo.network.readings import SHORTEST_STEP_S, read_readings
-from gaszoo.network.record import read_record
-from gaszoo.physics.offtakes import claim_offtakes
 from gaszoo.tables.resample import rows_at
 from gaszoo.tables.times import in_time_order
 

@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 import torch
 
+from gaszoo.engine.newton import State
+from gaszoo.engine.run import refuse_contradictions, run
+from gaszoo.engine.spread import spread_over_flows, spread_over_nodes
+from gaszoo.engine.start import anchored
 from gaszoo.errors import InputError
+from gaszoo.estimation.offtakes import Offtakes, missing_offtake
+from gaszoo.intake.columns import slots_of
+from gaszoo.intake.readings import SHORTEST_STEP_S, stuck
 from gaszoo.models.surrogate.calibration import Calibration, by_meter
 from gaszoo.models.surrogate.drift import (
     LEADS_H,
@@ -25,15 +32,8 @@ from gaszoo.models.surrogate.window import (
     subdivided,
     with_history_rows,
 )
-from gaszoo.network.columns import slots_of
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
-from gaszoo.network.readings import SHORTEST_STEP_S, stuck
-from gaszoo.physics.newton import State
-from gaszoo.physics.offtakes import Offtakes, missing_offtake
-from gaszoo.physics.run import refuse_contradictions, run
-from gaszoo.physics.spread import spread_over_flows, spread_over_nodes
-from gaszoo.physics.start import anchored
 from gaszoo.tables.resample import rows_at
 
 _BALANCE_PASSES = 2

@@ -8,7 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gaszoo.engine.start import is_complete
 from gaszoo.errors import InputError, located, source_of
+from gaszoo.estimation.offtakes import Offtakes, carried_on, claim_offtakes
+from gaszoo.intake.columns import bind, column_names, slots_of, to_slots
+from gaszoo.intake.readings import SHORTEST_STEP_S, read_readings
+from gaszoo.intake.record import read_record
 from gaszoo.models.surrogate.calibration import Calibration
 from gaszoo.models.surrogate.replay import Replay
 from gaszoo.models.surrogate.solve_net import SolveNet
@@ -20,13 +25,8 @@ from gaszoo.models.surrogate.window import (
     subdivided,
     with_history_rows,
 )
-from gaszoo.network.columns import bind, column_names, slots_of, to_slots
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
-from gaszoo.network.readings import SHORTEST_STEP_S, read_readings
-from gaszoo.network.record import read_record
-from gaszoo.physics.offtakes import Offtakes, carried_on, claim_offtakes
-from gaszoo.physics.start import is_complete
 from gaszoo.tables.resample import rows_at
 from gaszoo.tables.times import checked_future, elapsed_seconds, in_time_order, joined_times
 

@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaszoo.engine.adjoint import pull_back
+from gaszoo.engine.grid import Grid
+from gaszoo.engine.jit import inner, kernel
+from gaszoo.engine.newton import Past, State, Tangent, solve_step
+from gaszoo.engine.transient import copy_into, ramp, record
 from gaszoo.models.surrogate.corrector import Layers, correct
 from gaszoo.models.surrogate.mesh import Mesh
 from gaszoo.models.surrogate.signals import RESPONSE_FEATURES, Trail, View, observe
 from gaszoo.models.surrogate.window import HISTORY_ROWS
 from gaszoo.network.layout import Commands
-from gaszoo.physics.adjoint import pull_back
-from gaszoo.physics.grid import Grid
-from gaszoo.physics.jit import inner, kernel
-from gaszoo.physics.newton import Past, State, Tangent, solve_step
-from gaszoo.physics.transient import copy_into, ramp, record
 
 _PREDICTOR_TOLERANCE, _FINAL_TOLERANCE = 0.1, 0.01
 # Shorter steps are easier, and each is a good guess for the next.

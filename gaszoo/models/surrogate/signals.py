@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaszoo.engine.adjoint import mobility
+from gaszoo.engine.jit import inner
+from gaszoo.engine.newton import Tangent
 from gaszoo.models.surrogate.mesh import Mesh
-from gaszoo.physics.adjoint import mobility
-from gaszoo.physics.jit import inner
-from gaszoo.physics.newton import Tangent
 
 # Storage over three past rows and two half steps, at this end and at the other; the cell's
 # imbalance; and the change in flow over two past rows and two half steps.

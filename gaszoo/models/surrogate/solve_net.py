@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gaszoo.engine.newton import State, new_tangents
+from gaszoo.engine.start import states_from_rows
 from gaszoo.errors import SolveError
 from gaszoo.models.surrogate.batched.rollout import roll_batch
 from gaszoo.models.surrogate.commands import CommandEncoders
@@ -16,8 +18,6 @@ from gaszoo.models.surrogate.signals import HISTORY_FEATURES, RESPONSE_FEATURES,
 from gaszoo.models.surrogate.window import HISTORY_ROWS, Window
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
-from gaszoo.physics.newton import State, new_tangents
-from gaszoo.physics.start import states_from_rows
 
 _COMMAND_WIDTH = 8
 # Steps shorter than this need no correction, and training has none.

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
+from gaszoo.engine.newton import State
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
-from gaszoo.physics.newton import State
 
 HISTORY_ROWS = 4
 HORIZON_ROWS = 12

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gaszoo.physics.elimination import Plan
+from gaszoo.engine.elimination import Plan
 
 
 class Level(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gaszoo.engine import laws
 from gaszoo.network.layout import FLOW, PRESSURE, RATIO
-from gaszoo.physics import laws
 
 
 def _piece(parts: tuple[Any, ...]) -> Tensor:

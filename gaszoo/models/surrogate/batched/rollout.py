@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gaszoo.engine.start import states_from_rows
 from gaszoo.models.surrogate.batched.elimination import substitute
 from gaszoo.models.surrogate.batched.step import State, Stepper, Tangent, on_device
 from gaszoo.models.surrogate.corrector import Corrector
@@ -15,7 +16,6 @@ from gaszoo.models.surrogate.mesh import Mesh
 from gaszoo.models.surrogate.signals import NEW_SIGNALS, PAST_SIGNALS
 from gaszoo.models.surrogate.window import HISTORY_ROWS, Window
 from gaszoo.network.layout import layout_of
-from gaszoo.physics.start import states_from_rows
 
 
 def roll_batch(

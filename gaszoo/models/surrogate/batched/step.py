@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gaszoo.engine import laws, newton
+from gaszoo.engine.grid import Grid
 from gaszoo.errors import SolveError
 from gaszoo.models.surrogate.batched import equipment
 from gaszoo.models.surrogate.batched.elimination import factor, levels_of, substitute
 from gaszoo.models.surrogate.rollout import CONTINUATION
-from gaszoo.physics import laws, newton
-from gaszoo.physics.grid import Grid
 
 _TOLERANCE = 1e-6
 

@@ -1,0 +1,88 @@
+"""The simulator as users call it: tables in, a table out."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from gaszoo.engine.grid import build_grid
+from gaszoo.engine.newton import State
+from gaszoo.engine.run import DEFAULT_CELL_KM, DEFAULT_STEP_S, run
+from gaszoo.engine.start import complete_state, is_complete, states_from_rows
+from gaszoo.engine.tracking import as_own_gas, output_bases, quality_table, track_schedule
+from gaszoo.engine.violations import warn_of_curtailment
+from gaszoo.errors import InputError, located, source_of
+from gaszoo.intake.columns import states_table, to_slots, with_states
+from gaszoo.intake.record import read_record
+from gaszoo.network.layout import layout_of
+from gaszoo.network.network import Network, require_network
+from gaszoo.tables.times import in_time_order
+
+MAX_CELL_STEPS = 1e12
+
+
+def simulate(
+    network: Network,
+    schedule: pd.DataFrame,
+    *,
+    cell_km: float = DEFAULT_CELL_KM,
+    step_s: float = DEFAULT_STEP_S,
+    state: pd.Series | pd.DataFrame | None = None,
+    shares: bool = False,
+) -> pd.DataFrame:
+    """Return the schedule's rows and columns with every state added.
+
+    The run starts from the steady state of the first row, or from `state`: the pressures and
+    flows at the first row's time, as one row of a table. Of a whole table, the row at that
+    time is taken. `cell_km` and `step_s` are the longest cell and time step.
+
+    Gas quality is tracked if the schedule sets any. `shares` adds each source's share at each node.
+    """
+    network = require_network(network)
+    for name, value in (("cell_km", cell_km), ("step_s", step_s)):
+        if not 0 < value <= math.inf:
+            raise InputError(f"{name} is {value}, but must be above 0")
+    with located(source_of(schedule, "schedule")):
+        schedule = in_time_order(schedule)
+        times = pd.DatetimeIndex(schedule.index)
+        commands = read_record(network, to_slots(network, schedule), times).commands
+    grid = build_grid(network, cell_km)
+    step_s = min(step_s, max(commands.seconds[-1], 1.0))
+    if grid.points * commands.seconds[-1] / step_s > MAX_CELL_STEPS:
+        raise InputError(f"cells times steps pass the limit of {MAX_CELL_STEPS:g}; coarsen either")
+
+    start = None
+    if state is not None:
+        with located(source_of(state, "state")):
+            given = to_slots(network, _row_at(state, times[0]))[:, : layout_of(network).states]
+        first = given
+        if not is_complete(network, given):
+            guess = complete_state(network, grid, commands.rows(slice(1)), given[0])
+            first = np.where(np.isnan(given), guess, given)
+        start = State(*(batch[0] for batch in states_from_rows(network, grid, first)))
+    with located(source_of(schedule, "schedule")):
+        tracked = track_schedule(network, grid, schedule, commands, step_s, start, shares)
+        states = tracked.states if tracked else run(network, grid, commands, step_s, start).states
+    if state is not None:
+        states[0] = np.where(np.isnan(first[0]), states[0], first[0])
+    if tracked:
+        bases = output_bases(network, states_table(network, states[:0], times[:0], schedule))
+        counted, states = as_own_gas(network, tracked, None), as_own_gas(network, tracked, bases)
+    # A given state's flows are not the schedule's doing.
+    ran = slice(state is not None, None)
+    warn_of_curtailment(
+        network, commands.in_force().rows(ran), (counted if tracked else states)[ran], times[ran]
+    )
+    table = with_states(network, schedule, states)
+    if tracked is None and network.gas.composition is None:
+        return table
+    quality = quality_table(network, tracked, schedule)
+    return pd.concat([table.drop(columns=quality.columns, errors="ignore"), quality], axis=1)
+
+
+def _row_at(state: pd.Series | pd.DataFrame, time: pd.Timestamp) -> pd.DataFrame:
+    if isinstance(state, pd.Series):
+        return state.to_frame().T
+    if len(state) > 1 and time not in state.index:
+        raise InputError(f"it has no row at {time}, where the schedule starts")
+    return state if len(state) == 1 else state.loc[[time]]

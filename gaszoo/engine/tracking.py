@@ -1,0 +1,247 @@
+"""A simulation that tracks gas quality: its tracers, its start, and its results as columns."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gaszoo.engine import coupling
+from gaszoo.engine.coupling import HEAT, MOLES, SUMMATION, Tracking
+from gaszoo.engine.grid import Grid
+from gaszoo.engine.newton import Past, State
+from gaszoo.engine.parcels import routes_of, steady_parcels
+from gaszoo.engine.run import row_of, run
+from gaszoo.engine.steady import densities, steady_state
+from gaszoo.intake.columns import column_names, flow_bases, slots_of
+from gaszoo.intake.quality import (
+    CALORIFIC,
+    calorific_values,
+    quality_columns,
+    ramped,
+    source_fractions,
+)
+from gaszoo.network.gas import Gas
+from gaszoo.network.iso6976 import COMPONENTS, MOLAR_MASS
+from gaszoo.network.layout import FLOW, PRESSURE, Commands, layout_of
+from gaszoo.network.network import Network
+from gaszoo.tables import units
+
+_START_PASSES = 8
+_Z_MIXTURES, _Z_PRESSURES = 24, 5
+
+
+def tracers_of(
+    gas: Gas, fractions: np.ndarray, calorific_mj_m3: np.ndarray | None = None
+) -> np.ndarray:
+    """The first tracers of mole fractions [..., components]. A stated calorific value prevails."""
+    reference = gas.reference
+    hydrogen = np.array(COMPONENTS) == "hydrogen"
+    per_kmol = np.column_stack(
+        [reference.gross_mj_kmol, np.ones(len(hydrogen)), reference.summation, hydrogen]
+    )
+    tracers = fractions @ per_kmol / (fractions @ MOLAR_MASS)[..., None]
+    if calorific_mj_m3 is not None:
+        stated = calorific_mj_m3 * volume_m3_kg(gas, tracers)
+        tracers[..., HEAT] = np.where(np.isnan(stated), tracers[..., HEAT], stated)
+    return tracers
+
+
+def volume_m3_kg(gas: Gas, tracers: np.ndarray) -> np.ndarray:
+    moles = tracers[..., MOLES]
+    return moles / gas.reference.kmol_per_m3(tracers[..., SUMMATION] / moles)
+
+
+class Tracked(NamedTuple):
+    states: np.ndarray
+    tracking: Tracking
+    components: np.ndarray  # those whose mass fractions follow the first tracers
+
+
+def track(
+    network: Network,
+    grid: Grid,
+    commands: Commands,
+    step_s: float,
+    fractions: np.ndarray | None,
+    calorific_mj_m3: np.ndarray,
+    basis: np.ndarray,
+    start: State | None = None,
+    shares: bool = False,
+) -> Tracked:
+    """Sources' `fractions` and calorific values are per row, and NaN where they say nothing."""
+    gas, layout, rows = network.gas, layout_of(network), len(commands.seconds)
+    sources, own = layout.sources.stop, tracers_of(gas, gas.fractions)
+    mixtures = np.broadcast_to(gas.fractions, (rows, sources, len(COMPONENTS)))
+    components = np.empty(0, int)
+    if fractions is not None:
+        mixtures = np.where(np.isnan(fractions), mixtures, fractions)
+        components = np.flatnonzero(mixtures.any(axis=(0, 1)))
+    first = tracers_of(gas, mixtures, calorific_mj_m3)
+    by_mass = (mixtures[..., components] * MOLAR_MASS[components]) * first[..., MOLES, None]
+    origin = np.broadcast_to(
+        np.eye(sources)[:, : sources * shares], (rows, sources, sources * shares)
+    )
+    entering = np.concatenate([first, by_mass, origin], axis=-1)
+
+    top_bar = float(np.clip(1.5 * np.nanmax(commands.setpoints[..., PRESSURE], initial=50), 2, 220))
+    z_fit = _fit_z(gas, mixtures, top_bar) if fractions is not None else np.empty((0, 6))
+    routes, pipes = routes_of(network), len(layout.pipes)
+    grid = grid._replace(density_factor=np.ones(grid.points))
+    recorded = (
+        np.empty((rows, grid.nodes, entering.shape[2])),
+        np.empty((rows, 2 * pipes, 3)),
+        np.zeros((rows, len(basis))),
+    )
+    targets, state = commands.setpoints[0].copy(), start
+    # The steady flows decide where each gas is, and each gas's density changes those flows.
+    for passes_left in range(_START_PASSES if len(z_fit) or basis.any() else 1, 0, -1):
+        if start is None:
+            state = steady_state(network, grid, targets, commands.on[0])
+        else:
+            state = start._replace(rho=densities(grid, start.p))
+        row = row_of(network, grid, state)
+        parcels = steady_parcels(network, row, entering[0], row[layout.linepack])
+        moved_kg = np.zeros(routes.first_terminal + len(basis))
+        tracking = Tracking(
+            routes, parcels, entering, own, basis, z_fit, top_bar, moved_kg, *recorded
+        )
+        if passes_left > 1:
+            targets = commands.setpoints[0].copy()
+            coupling.convert_flows(grid, tracking, entering[0], targets, 0)
+            if len(z_fit):
+                coupling.update_density(grid, tracking, state)
+    assert state is not None
+    coupling.observe(grid, tracking, state, Past(state.rho, state.q, state.rho), 0.0, 0)
+    return Tracked(
+        run(network, grid, commands, step_s, state, tracking).states, tracking, components
+    )
+
+
+def _fit_z(gas: Gas, mixtures: np.ndarray, top_bar: float) -> np.ndarray:
+    """log(own z / mixture's z) by the equation of state, on blends of the sources' gases."""
+    rng, flat = np.random.default_rng(0), mixtures.reshape(-1, len(COMPONENTS))
+    extremes = flat[np.r_[flat.argmax(axis=0), flat.argmin(axis=0)]]
+    corners = np.unique(extremes, axis=0)
+    pairs, share = rng.choice(corners, (2, _Z_MIXTURES)), rng.random((_Z_MIXTURES, 1))
+    blends = np.vstack([corners[:_Z_MIXTURES], share * pairs[0] + (1 - share) * pairs[1]])
+    shares, own = np.linspace(0, 1, _Z_PRESSURES + 1)[1:], tracers_of(gas, gas.fractions)
+    own_z, terms, logs = np.array([gas.z(top_bar * x) for x in shares]), [], []
+    for blend in blends:
+        composition = {name: x for name, x in zip(COMPONENTS, blend, strict=True) if x > 0}
+        mixed = replace(gas, composition=composition, molar_mass_g_mol=None)
+        logs.append(np.log(own_z / [mixed.z(top_bar * x) for x in shares]))
+        powers = shares[:, None] ** [1, 2, 3]
+        terms.append(np.kron(powers, coupling.mixture_terms(tracers_of(gas, blend), own)))
+    design = np.vstack(terms)
+    size = np.abs(design).max(axis=0) + 1e-9
+    return (np.linalg.lstsq(design / size, np.concatenate(logs), 1e-4)[0] / size).reshape(3, -1)
+
+
+def terminal_bases(network: Network, *tables: pd.DataFrame) -> np.ndarray:
+    """What each terminal's commanded flow counts, or else its measured one."""
+    layout, first = layout_of(network), slots_of(network).setpoints.start
+    bases = {
+        slot: basis for t in tables for slot, basis in flow_bases(network, column_names(t)).items()
+    }
+    named = [
+        bases.get(first + 3 * t + FLOW) or bases.get(layout.terminal_flow.start + t)
+        for t in range(len(layout.terminals))
+    ]
+    return np.array([_basis_number(name) for name in named], dtype=np.int64)
+
+
+def _basis_number(name: str | None) -> int:
+    return {None: coupling.BY_MASS, "mj": coupling.BY_ENERGY}.get(name, coupling.BY_VOLUME)
+
+
+def track_schedule(
+    network: Network,
+    grid: Grid,
+    schedule: pd.DataFrame,
+    commands: Commands,
+    step_s: float,
+    start: State | None,
+    shares: bool,
+) -> Tracked | None:
+    """None if there is nothing to track."""
+    layout = layout_of(network)
+    calorific = calorific_values(network, schedule)[:, layout.terminals[layout.sources]]
+    fractions = source_fractions(network, schedule)
+    if fractions is None and np.isnan(calorific).all() and not shares:
+        return None
+    fractions = None if fractions is None else ramped(fractions, commands.seconds)
+    calorific, basis = ramped(calorific, commands.seconds), terminal_bases(network, schedule)
+    return track(network, grid, commands, step_s, fractions, calorific, basis, start, shares)
+
+
+def as_own_gas(network: Network, tracked: Tracked, bases: dict[int, int] | None) -> np.ndarray:
+    """States whose flows in `bases` become the mass of own gas with their volume or energy.
+
+    By default those are the terminals, each as its command counts.
+    """
+    layout, tracking, states = layout_of(network), tracked.tracking, tracked.states.copy()
+    commanded = dict(enumerate(tracking.basis.tolist(), layout.terminal_flow.start))
+    for slot, basis in (commanded if bases is None else bases).items():
+        if basis and commanded.get(slot) == basis:
+            # The very factor that the solve used, so that a command that was met reads as met.
+            states[:, slot] /= tracking.conversions[:, slot - layout.terminal_flow.start]
+            continue
+        if slot < layout.outflow.stop:
+            gas = tracking.at_ends[:, slot - layout.inflow.start].T
+        elif slot < layout.device_flow.stop:
+            link = layout.devices[slot - layout.device_flow.start]
+            upstream = np.where(
+                states[:, slot] >= 0, network.link_from[link], network.link_to[link]
+            )
+            gas = tracking.at_nodes[np.arange(len(states)), upstream].T
+        else:
+            t = slot - layout.terminal_flow.start
+            gas = tracking.at_nodes[:, layout.terminals[t]].T
+            if t < layout.sources.stop:
+                gas = np.where(states[:, slot] > 0, tracking.entering[:, t].T, gas)
+        if basis == coupling.BY_ENERGY:
+            states[:, slot] *= gas[HEAT] / tracking.own[HEAT]
+        elif basis == coupling.BY_VOLUME:
+            states[:, slot] *= coupling.cubic_metres(gas) / coupling.cubic_metres(tracking.own)
+    return states
+
+
+def output_bases(network: Network, table: pd.DataFrame) -> dict[int, int]:
+    found = flow_bases(network, column_names(table)).items()
+    return {slot: _basis_number(name) for slot, name in found if slot < layout_of(network).states}
+
+
+def quality_table(
+    network: Network, tracked: Tracked | None, schedule: pd.DataFrame
+) -> pd.DataFrame:
+    """Quality at users and junctions. Untracked, it is that of the network's stated composition."""
+    gas, layout = network.gas, layout_of(network)
+    nodes, unit = (
+        network.node.of_kind("user", "junction"),
+        quality_columns(network, column_names(schedule)).unit,
+    )
+    found: dict[str, np.ndarray] = {}
+    if tracked is None:
+        calorific = np.full((len(schedule), len(nodes)), gas.quality()[f"{CALORIFIC}_mj_m3"])
+    else:
+        tracers, parts = tracked.tracking.at_nodes[:, nodes], tracked.components
+        calorific, stop = tracers[..., HEAT] / volume_m3_kg(gas, tracers), 4 + len(parts)
+        if len(parts):
+            fractions = np.zeros((*tracers.shape[:2], len(COMPONENTS)))
+            fractions[..., parts] = (
+                tracers[..., 4:stop] / MOLAR_MASS[parts] / tracers[..., MOLES, None]
+            )
+            found = gas.reference.properties(fractions)
+            del found["density_kg_m3"], found[f"{CALORIFIC}_mj_m3"]
+            found |= {f"{COMPONENTS[part]}_fraction": fractions[..., part] for part in parts}
+        for k, source in enumerate(layout.terminal_ids[: tracers.shape[2] - stop]):
+            found[f"share_of_{source}"] = tracers[..., stop + k]
+    found = {f"{CALORIFIC}_{unit}": calorific / units.CALORIFIC[unit].scale} | found
+    names = [f"{node}.{quantity}" for quantity in found for node in network.node["id"][nodes]]
+    values = list(found.values())
+    if tracked is not None and len(tracked.components):
+        sent = tracked.tracking.entering
+        names += [f"{source}.{CALORIFIC}_{unit}" for source in layout.terminal_ids[layout.sources]]
+        values.append(sent[..., HEAT] / volume_m3_kg(gas, sent) / units.CALORIFIC[unit].scale)
+    return pd.DataFrame(np.hstack(values), schedule.index, names, copy=False)

@@ -1,0 +1,1 @@
+"""What meters say about the network, beyond its file and its commands."""

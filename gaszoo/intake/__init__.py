@@ -1,0 +1,1 @@
+"""A user's tables as arrays, with an account of every column."""

@@ -1,0 +1,127 @@
+"""Gas quality in a user's tables: what the sources send, and what chromatographs read."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gaszoo.errors import InputError, located, suggest
+from gaszoo.intake.columns import column_names, slots_of
+from gaszoo.network.iso6976 import COMPONENTS, component_name
+from gaszoo.network.layout import layout_of
+from gaszoo.network.network import Network
+from gaszoo.network.schema import plain_name
+from gaszoo.tables import units
+from gaszoo.tables.cells import to_numbers
+
+CALORIFIC = "calorific_value"
+_PLAUSIBLE_MJ_M3 = 10.0, 70.0
+_SUM_TOLERANCE = 5e-3
+
+
+class QualityColumns(NamedTuple):
+    calorific: dict[int, tuple[int, str]]  # by node: the column's position and unit
+    fractions: dict[int, dict[int, int]]  # by source node, then component: the position
+
+    @property
+    def unit(self) -> str:
+        return next((unit for _, unit in self.calorific.values()), "mj_m3")
+
+
+@lru_cache(maxsize=16)
+def quality_columns(network: Network, names: tuple[str, ...]) -> QualityColumns:
+    """A source's measured calorific value stands in where nothing of its quality is set."""
+    found, node = (
+        QualityColumns({}, {}),
+        dict(zip(network.node["id"], range(len(network.node)), strict=True)),
+    )
+    for position, name in enumerate(names):
+        element, tail = slots_of(network).split(name)
+        tail = plain_name(tail)
+        is_set, unit = (
+            tail.startswith("set_"),
+            units.split_unit(tail.removeprefix("set_"), CALORIFIC),
+        )
+        if not element or (unit is None and not (is_set and tail.endswith("_fraction"))):
+            continue
+        with located(f"column {name}"):
+            if element not in node:
+                raise InputError(f"the network has no node '{element}'.{suggest(element, node)}")
+            if is_set and network.node["kind"][node[element]] != "source":
+                raise InputError("only a source's quality can be set")
+            if unit is None:
+                component = COMPONENTS.index(component_name(tail[4:].removesuffix("_fraction")))
+                found.fractions.setdefault(node[element], {})[component] = position
+            elif unit not in units.CALORIFIC:
+                raise InputError(f"its unit must be one of {', '.join(units.CALORIFIC)}")
+            elif is_set or node[element] not in found.calorific:
+                found.calorific[node[element]] = position, unit
+    for source in found.fractions.keys() & found.calorific.keys():
+        if "set_" not in plain_name(slots_of(network).split(names[found.calorific[source][0]])[1]):
+            del found.calorific[source]
+    return found
+
+
+def _numbers(table: pd.DataFrame, positions: list[int]) -> np.ndarray:
+    used = table.iloc[:, positions]
+    try:
+        return used.to_numpy(float, na_value=np.nan, copy=True)
+    except (ValueError, TypeError):
+        return np.column_stack([to_numbers(column) for _, column in used.items()])
+
+
+def calorific_values(network: Network, table: pd.DataFrame) -> np.ndarray:
+    """[rows, nodes] in MJ/m3, NaN where there is none. A few impossible readings are dropped."""
+    columns = quality_columns(network, column_names(table)).calorific
+    values = np.full((len(table), len(network.node)), np.nan)
+    positions = [position for position, _ in columns.values()]
+    given = _numbers(table, positions) * [
+        units.CALORIFIC[unit].scale for _, unit in columns.values()
+    ]
+    wrong = (given < _PLAUSIBLE_MJ_M3[0]) | (given > _PLAUSIBLE_MJ_M3[1])
+    for at in np.flatnonzero(2 * wrong.sum(axis=0) > (~np.isnan(given)).sum(axis=0)):
+        raise InputError(
+            f"column {table.columns[positions[at]]} is about {np.nanmedian(given[:, at]):.4g} "
+            f"MJ/m3, outside {_PLAUSIBLE_MJ_M3[0]:g} to {_PLAUSIBLE_MJ_M3[1]:g}; check its unit"
+        )
+    values[:, list(columns)] = np.where(wrong, np.nan, given)
+    return values
+
+
+def source_fractions(network: Network, table: pd.DataFrame) -> np.ndarray | None:
+    """Mole fractions [rows, sources, components], NaN in rows that give none.
+
+    Without a methane column, the network's own gas makes up the rest, as for a hydrogen blend.
+    """
+    columns, layout = quality_columns(network, column_names(table)).fractions, layout_of(network)
+    if not columns:
+        return None
+    sources, base = layout.terminals[layout.sources].tolist(), network.gas.fractions
+    fractions = np.full((len(table), len(sources), len(COMPONENTS)), np.nan)
+    for node, positions in columns.items():
+        given, parts = _numbers(table, list(positions.values())), list(positions)
+        rows = np.flatnonzero(~np.isnan(given).all(axis=1))
+        given = pd.DataFrame(given).interpolate(limit_direction="both").fillna(0).to_numpy()[rows]
+        total, is_whole = given.sum(axis=1), COMPONENTS.index("methane") in parts
+        wrong = (total > 1 + _SUM_TOLERANCE) | (is_whole & (total < 1 - _SUM_TOLERANCE))
+        for at in np.flatnonzero(wrong | (given < 0).any(axis=1)):
+            raise InputError(
+                f"the mole fractions of {network.node['id'][node]} sum to {total[at]:.4g} at "
+                f"{table.index[rows[at]]}; each must be from 0 to 1, and together they must make 1"
+            )
+        rest = np.where(np.isin(np.arange(len(base)), parts), 0.0, base)
+        mixture = np.outer(np.maximum(1 - total, 0) * (not is_whole), rest / max(rest.sum(), 1e-12))
+        mixture[:, parts] = given
+        fractions[rows, sources.index(node)] = mixture / mixture.sum(axis=1, keepdims=True)
+    return fractions
+
+
+def ramped(values: np.ndarray, seconds: np.ndarray, at: np.ndarray | None = None) -> np.ndarray:
+    """Each series along the first axis, ramping across blanks and held beyond its ends."""
+    flat, at = values.reshape(len(values), -1), seconds if at is None else at
+    filled = np.full((len(at), flat.shape[1]), np.nan)
+    for column in np.flatnonzero(~np.isnan(flat).all(axis=0)):
+        given = ~np.isnan(flat[:, column])
+        filled[:, column] = np.interp(at, seconds[given], flat[given, column])
+    return filled.reshape(len(at), *values.shape[1:])

@@ -1,0 +1,64 @@
+"""Fine-tuning a demand or load model on a user's table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gaszoo.datamodules.demand import DemandData
+from gaszoo.datamodules.load import LoadData
+from gaszoo.errors import InputError, located, source_of
+from gaszoo.models.demand.columns import Names, Renames
+from gaszoo.models.demand.mixer_net import MixerNet
+from gaszoo.models.demand.module import Demand
+from gaszoo.models.demand.panel import HOURLY, Reading
+from gaszoo.network.network import Network
+from gaszoo.results.report import Report
+from gaszoo.training.tuning import UNCHANGED, VALIDATION_SHARE, train_keeping_best
+
+_VALIDATED_DAYS = 365
+_WATCHED = "val/demand_mae"
+
+
+def finetune(
+    model: Demand,
+    data: pd.DataFrame,
+    *,
+    country: str | None = None,
+    timezone: str | None = None,
+    network: Network | None = None,
+    target: Names = None,
+    columns: Renames = None,
+    start_hour: float = 6,
+    steps: int | None = None,
+    progress: bool = True,
+) -> Demand:
+    tuned, is_mixer, is_hourly = model.copy(), isinstance(model.net, MixerNet), model.pace is HOURLY
+    prepared = (DemandData if is_hourly else LoadData)(
+        view="evidence" if is_mixer else "windows", test=0
+    )
+    prepared.samples = 6000 if is_hourly else 12_000
+    panel = prepared.add(data, Reading(country, timezone, target, columns, start_hour), network)
+    days = panel.seen // model.pace.per_day
+    prepared.val = min(VALIDATION_SHARE, _VALIDATED_DAYS / days)
+    net: Any = tuned.net
+    with located(source_of(data, "data")):
+        if panel.seen * prepared.val < 2 or panel.seen < 5 * model.pace.least:
+            raise InputError(
+                f"it is too short: fine-tuning needs "
+                f"{5 * model.pace.least // model.pace.per_day} days, and it has {days}"
+            )
+        prepared.setup("fit")
+        if is_mixer:
+            net.add_series(panel.names)
+        else:
+            net.adapt(prepared.train_dataloader())
+    passes = len(prepared.batches("train")) * (4 if is_mixer else 40)
+    tuned.learning_rate = 4e-4 if is_mixer else 2e-3
+    steps = steps or int(np.clip(passes, 40, 400 if is_mixer else 2000))
+    result = train_keeping_best(tuned, prepared, steps, progress, (_WATCHED,), checks=8)
+    title = "Mean error in % of each series' mean, on the last part of your data (held out):"
+    scores = 100 * result.scores(model.baseline_name, "mae", "demand")
+    notes = [UNCHANGED] * (not result.improved) + prepared.notes
+    tuned.card["finetune"] = Report(title, scores, notes).to_json()
+    return tuned

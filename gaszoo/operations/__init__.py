@@ -1,0 +1,1 @@
+"""What operators do with the models: what-if, metering, supply, backtests, explanations."""

@@ -1,1 +1,0 @@
-"""Fine-tuning: one file per task, and the Trainer that they share."""
