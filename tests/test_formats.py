@@ -13,8 +13,8 @@ from references import morgen
 
 import gaszoo
 from gaszoo.cli.main import main
-from gaszoo.formats.pandapipes import local_atmosphere_bar, read_tables
 from gaszoo.tables import large
+from gaszoo.tables.units import air_pressure_bar, read_tables
 
 MORGEN = "# type, in, out\nP,1,2,9000,0.6,50,0.00001\nC,2,3\nP,3,4,8000,0.5,-20,0.00001\n"
 MATGAS = """function mgc = line
@@ -121,7 +121,7 @@ def test_steady_results_match_stanet(data):
         bar = gaszoo.simulate(net, commands).filter(like=".pressure_").iloc[0]
         for ours, theirs in zip(bar, read_tables(path)[0]["junction"].values(), strict=False):
             if theirs["p_stanet"]:
-                assert ours - local_atmosphere_bar(theirs["height_m"]) == pytest.approx(
+                assert ours - air_pressure_bar(theirs["height_m"]) == pytest.approx(
                     theirs["p_stanet"], rel=1e-4
                 )
 

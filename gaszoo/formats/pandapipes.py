@@ -13,17 +13,12 @@ from gaszoo.errors import InputError
 from gaszoo.files import read_text
 from gaszoo.formats.draft import Draft, Imported, left_out
 from gaszoo.network.gas import GAS_CONSTANT_J_MOL_K, Gas
-from gaszoo.tables.units import ATMOSPHERE_BAR, ZERO_CELSIUS_K
+from gaszoo.tables.units import ATMOSPHERE_BAR, ZERO_CELSIUS_K, air_pressure_bar
 
 Row = dict[str, Any]
 _FLOWS = {"source": "supply_kg_s", "sink": "demand_kg_s", "mass_storage": "demand_kg_s"}
 _LINKS = ("pipe", "valve", "compressor", "flow_control", "press_control")
 _NOT_ELEMENTS = ("res_", "_", "controller", "measurement", "output_writer")
-
-
-def local_atmosphere_bar(height_m: Any) -> Any:
-    """What pandapipes' gauge pressures are above."""
-    return ATMOSPHERE_BAR * (1 - 0.0065 * height_m / 288.15) ** 5.255
 
 
 def _plain(value: Any) -> Any:
@@ -85,7 +80,7 @@ def read_pandapipes(path: Path) -> Imported:
         draft.node(name_of("junction", index), elevation_m=row["height_m"], **place)
 
     def absolute(bar: float, junction: int) -> float:
-        return bar + local_atmosphere_bar(tables["junction"][junction]["height_m"])
+        return bar + air_pressure_bar(tables["junction"][junction]["height_m"])
 
     for _, row in in_service("ext_grid"):
         if "p" in row["type"]:

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from gaszoo.errors import InputError, located, name_some
 from gaszoo.network import schema
 from gaszoo.network.gas import Gas
+from gaszoo.tables.units import air_pressure_bar
 
 MAX_ELEMENTS = 1_000_000
 
@@ -102,6 +103,11 @@ class Network:
         ends = self.link_from[joining], self.link_to[joining]
         graph = coo_array((np.ones(len(ends[0])), ends), shape=(len(self.node),) * 2)
         return connected_components(graph, directed=False)[1]
+
+    @cached_property
+    def air_bar(self) -> np.ndarray:
+        """Per node, the air's pressure at its height, which gauge pressures are above."""
+        return air_pressure_bar(np.nan_to_num(self.node["elevation_m"]))
 
     @cached_property
     def fingerprint(self) -> str:

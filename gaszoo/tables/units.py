@@ -1,6 +1,6 @@
 """Unit suffixes of column names, and their conversion to bar, kg/s and the like."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 ATMOSPHERE_BAR = 1.01325
 ZERO_CELSIUS_K = 273.15
@@ -56,6 +56,11 @@ LENGTH = {name: Unit(scale) for name, scale in _METRES.items()}
 POWER = {"mw": Unit(1.0), "kw": Unit(1e-3), "w": Unit(1e-6)}
 CALORIFIC = {"mj_m3": Unit(1.0), "kwh_m3": Unit(3.6), "kcal_m3": Unit(4.1868e-3)}
 NO_UNIT = {"": Unit(1.0)}
+
+
+def air_pressure_bar(height_m: Any) -> Any:
+    """The standard atmosphere at a height, or at an array of them."""
+    return ATMOSPHERE_BAR * (1 - 0.0065 * height_m / 288.15) ** 5.255
 
 
 def split_unit(name: str, quantity: str) -> str | None:
