@@ -8,6 +8,7 @@ import pandas as pd
 
 from gaszoo.errors import InputError, suggest
 from gaszoo.files import PathLike
+from gaszoo.intake.account import Account
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,8 +17,17 @@ if TYPE_CHECKING:
 class Forecast:
     """`point` is indexed like the future that was asked for, in the user's units."""
 
-    def __init__(self, point: pd.DataFrame, history: pd.DataFrame) -> None:
-        self.point, self.history = point, history
+    def __init__(
+        self, point: pd.DataFrame, history: pd.DataFrame, account: Account | None = None
+    ) -> None:
+        self.point = point
+        self.history = history
+        self.account = account or Account()
+
+    @cached_property
+    def inputs(self) -> pd.DataFrame:
+        """A row per column given: what it was read as, how many values were left out, and why."""
+        return self.account.table()
 
     @cached_property
     def violations(self) -> pd.DataFrame:

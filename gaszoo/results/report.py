@@ -5,17 +5,23 @@ from typing import Any, Self
 
 import pandas as pd
 
+from gaszoo.intake.account import Account
+
 _ROWS_SHOWN = 10
 
 
 @dataclass
 class Report:
-    """`scores` has the validation error before, after and of a naive baseline, per quantity."""
+    """`scores` has the validation error before, after and of a naive baseline, per quantity.
+
+    `inputs` has a row per column of the data, as `Forecast.inputs` does.
+    """
 
     title: str
     scores: pd.DataFrame
     notes: list[str] = field(default_factory=list)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    inputs: pd.DataFrame = field(default_factory=lambda: Account().table())
 
     def to_json(self) -> dict[str, Any]:
         def plain(table: pd.DataFrame) -> Any:
@@ -27,12 +33,16 @@ class Report:
             "scores": plain(self.scores),
             "notes": self.notes,
             "tables": tables,
+            "inputs": self.inputs.to_dict("list"),
         }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         tables = {name: pd.DataFrame(**table) for name, table in saved["tables"].items()}
-        return cls(saved["title"], pd.DataFrame(**saved["scores"]), saved["notes"], tables)
+        report = cls(saved["title"], pd.DataFrame(**saved["scores"]), saved["notes"], tables)
+        if "inputs" in saved:
+            report.inputs = pd.DataFrame(saved["inputs"]).astype({"used": bool})
+        return report
 
     def __str__(self) -> str:
         def text(table: pd.DataFrame) -> str:
