@@ -7,12 +7,15 @@ ZERO_CELSIUS_K = 273.15
 _PSI_BAR = 0.06894757293168
 _CUBIC_FOOT_M3 = 0.028316846592
 _SIXTY_FAHRENHEIT_K = 288.7056
+_STANDARD_CUBIC_FOOT_NM3 = _CUBIC_FOOT_M3 * ZERO_CELSIUS_K / _SIXTY_FAHRENHEIT_K
+_BTU_MJ = 1.05505585e-3
 
 
 class Unit(NamedTuple):
     """`value * scale + offset` is in the family's own unit.
 
     A flow with a `basis` is then in `nm3`, `sm3` or `mj` a second, and the gas makes that mass.
+    A calorific value with the basis `nm3` is per normal cubic metre: see `Gas.calorific_scale`.
     """
 
     scale: float
@@ -47,14 +50,16 @@ FLOW = {
     for time, per_second in _PER_SECOND.items()
 } | {
     **{name: Unit(scale, basis="mj") for name, scale in (("kw", 1e-3), ("mw", 1.0), ("gw", 1e3))},
-    "mmscfd": Unit(
-        1e6 * _CUBIC_FOOT_M3 * ZERO_CELSIUS_K / _SIXTY_FAHRENHEIT_K / 86400, basis="nm3"
-    ),
+    "mmscfd": Unit(1e6 * _STANDARD_CUBIC_FOOT_NM3 / 86400, basis="nm3"),
 }
 _METRES = {"mm": 1e-3, "cm": 1e-2, "m": 1.0, "km": 1e3, "in": 0.0254, "ft": 0.3048, "mi": 1609.344}
 LENGTH = {name: Unit(scale) for name, scale in _METRES.items()}
-POWER = {"mw": Unit(1.0), "kw": Unit(1e-3), "w": Unit(1e-6)}
-CALORIFIC = {"mj_m3": Unit(1.0), "kwh_m3": Unit(3.6), "kcal_m3": Unit(4.1868e-3)}
+POWER = {"mw": Unit(1.0), "kw": Unit(1e-3), "w": Unit(1e-6), "hp": Unit(745.69987e-6)}
+CALORIFIC = {
+    f"{heat}_{volume}": Unit(scale, basis=basis)
+    for volume, basis in (("m3", None), ("sm3", None), ("nm3", "nm3"))
+    for heat, scale in (("mj", 1.0), ("kwh", 3.6), ("kcal", 4.1868e-3))
+} | {"btu_scf": Unit(_BTU_MJ / _STANDARD_CUBIC_FOOT_NM3, basis="nm3")}
 NO_UNIT = {"": Unit(1.0)}
 
 
