@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
@@ -11,8 +11,9 @@ import numpy as np
 import pyaga8
 
 from gaszoo.errors import InputError, suggest
-from gaszoo.network.iso6976 import COMPONENTS, MOLAR_MASS, Reference, component_name
-from gaszoo.tables.units import ATMOSPHERE_BAR, ZERO_CELSIUS_K, Unit
+from gaszoo.network import mixture
+from gaszoo.network.iso6976 import MOLAR_MASS, Reference, component_name
+from gaszoo.tables.units import ATMOSPHERE_BAR, CALORIFIC, ZERO_CELSIUS_K, Unit, split_unit
 
 GAS_CONSTANT_J_MOL_K = 8.314462618
 AIR_MOLAR_MASS_G_MOL = 28.96
@@ -23,18 +24,17 @@ DENSITY_TERMS = 6
 _LIBRARY_NAMES = {"neopentane": "n_pentane"} | {
     f"n_{name}": name for name in ("hexane", "heptane", "octane", "nonane", "decane")
 }
-# A gas known only by its molar mass is taken as methane with this blend, or with hydrogen.
-_HEAVY_BLEND = {"ethane": 0.5, "propane": 0.1, "nitrogen": 0.3, "carbon_dioxide": 0.1}
 _DEFAULT_MOLAR_MASS_G_MOL = 17.4
 _RANGES = {
     "temperature_c": (-60, 150),
-    "molar_mass_g_mol": (2, 30),
+    "molar_mass_g_mol": (1.9, 30),
     "reference_temperature_c": (0, 30),
     "combustion_temperature_c": (0, 30),
     "normal_density_kg_m3": (0.08, 1.5),
     "viscosity_pa_s": (1e-6, 1e-4),
     "compressibility": (0.3, 1.5),
     "compressibility_per_bar": (-0.004, 0.004),
+    "calorific_value_mj_m3": (10, 70),
 }
 
 
@@ -52,6 +52,7 @@ class Gas:
     viscosity_pa_s: float = 1.1e-5
     compressibility_per_bar: float | None = None
     friction: str = "colebrook"
+    calorific_value_mj_m3: float | None = None
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -67,23 +68,40 @@ class Gas:
         if self.composition is not None:
             if self.molar_mass_g_mol is not None:
                 raise InputError("give molar_mass_g_mol or composition, not both")
+            if self.calorific_value_mj_m3 is not None:
+                raise InputError("give calorific_value_mj_m3 or composition, not both")
             object.__setattr__(self, "composition", _checked_composition(self.composition))
 
     @classmethod
     def from_settings(cls, settings: Mapping[Any, Any]) -> "Gas":
+        """From the keys of `gas.yaml`. The calorific value may be in any of its units."""
         known = [field.name for field in fields(cls)]
-        lowered = {str(key).strip().lower(): value for key, value in settings.items()}
-        for key, value in lowered.items():
-            parts = (
-                value.values() if key == "composition" and isinstance(value, Mapping) else [value]
-            )
+        given: dict[str, Any] = {}
+        calorific_unit = None
+        for spelled, value in settings.items():
+            key = "_".join(str(spelled).lower().split())
+            is_mixture = key == "composition" and isinstance(value, Mapping)
+            parts = value.values() if is_mixture else [value]
             if any(isinstance(part, list | dict | set) for part in parts):
                 raise InputError(f"{key} must hold plain values")
+            if unit := CALORIFIC.get(split_unit(key, "calorific_value") or ""):
+                calorific_unit = unit
+                key = "calorific_value_mj_m3"
             if key not in known:
                 raise InputError(f"unknown setting '{key}'.{suggest(key, known)}")
-        return cls(**{key: value for key, value in lowered.items() if value is not None})
+            if key in given:
+                raise InputError(f"{key} is given twice")
+            if value is not None:
+                given[key] = value
+        calorific = given.pop("calorific_value_mj_m3", None)
+        gas = cls(**given)
+        if calorific is None or calorific_unit is None:
+            return gas
+        stated = _number("the calorific value", calorific, 0, 1e5)
+        return replace(gas, calorific_value_mj_m3=stated * gas.calorific_scale(calorific_unit))
 
     def settings(self) -> dict[str, Any]:
+        """The keys of `gas.yaml` that have a value."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         values["composition"] = self.composition and dict(self.composition)
         return {name: value for name, value in values.items() if value is not None}
@@ -94,7 +112,7 @@ class Gas:
     @cached_property
     def molar_mass_kg_mol(self) -> float:
         if self.composition is not None:
-            return _molar_mass_g_mol(self.composition) / 1e3
+            return mixture.molar_mass_g_mol(self.composition) / 1e3
         return (self.molar_mass_g_mol or _DEFAULT_MOLAR_MASS_G_MOL) / 1e3
 
     def z(self, pressure_bar: float, temperature_c: float | None = None) -> float:
@@ -119,12 +137,7 @@ class Gas:
 
     @cached_property
     def _mole_fractions(self) -> Mapping[str, float]:
-        if self.composition is not None:
-            return self.composition
-        methane, wanted = _molar_mass_g_mol({"methane": 1}), self.molar_mass_kg_mol * 1e3
-        blend = _HEAVY_BLEND if wanted > methane else {"hydrogen": 1.0}
-        share = min((wanted - methane) / (_molar_mass_g_mol(blend) - methane), 1.0)
-        return {"methane": 1 - share} | {name: share * part for name, part in blend.items()}
+        return self.composition or mixture.of_molar_mass(self.molar_mass_kg_mol * 1e3)
 
     def _ideal_density_per_bar(self, temperature_c: float) -> float:
         kelvin = temperature_c + ZERO_CELSIUS_K
@@ -162,17 +175,40 @@ class Gas:
             return unit.scale / self.gross_mj_kg
         return unit.scale * (self.reference_density_kg_m3(unit.basis) if unit.basis else 1.0)
 
+    def calorific_scale(self, unit: Unit) -> float:
+        """Turns a calorific value in this unit into MJ per cubic metre at our reference."""
+        if unit.basis is None:
+            return unit.scale
+        ours_kg_m3 = self.reference_density_kg_m3("sm3")
+        return unit.scale * ours_kg_m3 / self.reference_density_kg_m3(unit.basis)
+
+    def with_composition(self, composition: Mapping[str, float]) -> "Gas":
+        """Another mixture, under the same conditions and equation of state."""
+        return replace(
+            self, composition=composition, molar_mass_g_mol=None, calorific_value_mj_m3=None
+        )
+
     @property
     def reference(self) -> Reference:
         return Reference(self.reference_temperature_c, self.combustion_temperature_c)
 
-    @property
+    @cached_property
     def fractions(self) -> np.ndarray:
         """Mole fractions in the order of COMPONENTS; a likely mixture if none was given."""
-        return _vector(self._mole_fractions)
+        if self.calorific_value_mj_m3 is None:
+            found = mixture.as_vector(self._mole_fractions)
+        else:
+            found = mixture.of_calorific_value(
+                self.calorific_value_mj_m3, self.molar_mass_kg_mol * 1e3, self.reference
+            )
+        found.flags.writeable = False
+        return found
 
     @cached_property
     def gross_mj_kg(self) -> float:
+        """The heat that one kilogram gives, its water condensed."""
+        if self.calorific_value_mj_m3 is not None:
+            return self.calorific_value_mj_m3 / self.reference_density_kg_m3("sm3")
         return float(self.fractions @ self.reference.gross_mj_kmol / (self.fractions @ MOLAR_MASS))
 
     def quality(self) -> dict[str, float]:
@@ -197,38 +233,32 @@ def _checked_composition(composition: Any) -> Mapping[str, float]:
     fractions: dict[str, float] = {}
     for given, value in composition.items():
         name = component_name(given)
+        if name in fractions:
+            raise InputError(f"composition has {name} twice")
         fractions[name] = _number(f"the mole fraction of {given}", value, 0, 1)
     if abs(sum(fractions.values()) - 1) > 1e-3:
         raise InputError(f"the mole fractions sum to {sum(fractions.values()):.4f}, not to 1")
     return MappingProxyType(fractions)
 
 
-def _mixture(equation: str, fractions: Mapping[str, float]) -> Any:
+def _library_state(equation: str, fractions: Mapping[str, float]) -> Any:
     merged: dict[str, float] = {}
     composition, total = pyaga8.Composition(), sum(fractions.values())
     for name, fraction in fractions.items():
         theirs = _LIBRARY_NAMES.get(name, name)
         merged[theirs] = merged.get(theirs, 0.0) + fraction / total
         setattr(composition, theirs, merged[theirs])
-    mixture = pyaga8.Detail() if equation == "aga8" else pyaga8.Gerg2008()
-    mixture.set_composition(composition)
-    return mixture
-
-
-def _molar_mass_g_mol(fractions: Mapping[str, float]) -> float:
-    return float(_vector(fractions) @ MOLAR_MASS)
-
-
-def _vector(fractions: Mapping[str, float]) -> np.ndarray:
-    return np.array([fractions.get(name, 0.0) for name in COMPONENTS]) / sum(fractions.values())
+    state = pyaga8.Detail() if equation == "aga8" else pyaga8.Gerg2008()
+    state.set_composition(composition)
+    return state
 
 
 def _library_z(equation: str, fractions: Mapping[str, float], bar: float, kelvin: float) -> float:
-    mixture = _mixture(equation, fractions)
-    mixture.pressure, mixture.temperature = bar * 100, kelvin
+    state = _library_state(equation, fractions)
+    state.pressure, state.temperature = bar * 100, kelvin
     try:
-        mixture.calc_density(*(() if equation == "aga8" else (0,)))
+        state.calc_density(*(() if equation == "aga8" else (0,)))
     except (RuntimeError, ValueError):
         raise InputError(f"this mixture is not a gas at {bar:.0f} bar and {kelvin:.0f} K") from None
-    mixture.calc_properties()
-    return float(mixture.z)
+    state.calc_properties()
+    return float(state.z)

@@ -11,7 +11,9 @@ from scipy.sparse.csgraph import connected_components
 
 from gaszoo.errors import InputError, located, name_some
 from gaszoo.network import schema
+from gaszoo.network.conform import conform
 from gaszoo.network.gas import Gas
+from gaszoo.network.limits import place_limits
 from gaszoo.tables.units import air_pressure_bar
 
 MAX_ELEMENTS = 1_000_000
@@ -20,8 +22,8 @@ MAX_ELEMENTS = 1_000_000
 class Elements:
     """The nodes or the links, as read-only arrays by column name."""
 
-    def __init__(self, table: pd.DataFrame) -> None:
-        self._columns = {str(name): np.array(column) for name, column in table.items()}
+    def __init__(self, columns: dict[str, np.ndarray]) -> None:
+        self._columns = {name: np.array(column) for name, column in columns.items()}
         for array in self._columns.values():
             array.flags.writeable = False
 
@@ -64,13 +66,18 @@ class Network:
             raise InputError(f"the network has more than the limit of {MAX_ELEMENTS:,} elements")
         gas = gas or Gas()
         with located(names[0]):
-            node = Elements(schema.conform(nodes, schema.NODES, gas))
+            given_nodes = conform(nodes, schema.NODES, gas)
+            node = Elements(given_nodes.columns)
             _check_nodes(node)
         with located(names[1]):
-            link = Elements(schema.conform(links, schema.LINKS, gas))
+            given_links = conform(links, schema.LINKS, gas)
+            link = Elements(given_links.columns)
             link_from, link_to = (_node_numbers(node, link, end) for end in ("from", "to"))
             _check_links(link)
         self.__dict__.update(node=node, link=link, gas=gas, link_from=link_from, link_to=link_to)
+        with located(names[1]):
+            place_limits(given_nodes, given_links, np.stack([link_from, link_to]), self.air_bar)
+        self.__dict__.update(node=Elements(given_nodes.columns), link=Elements(given_links.columns))
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a Network is immutable; use replace() to make a changed one")
@@ -92,6 +99,7 @@ class Network:
         links: pd.DataFrame | None = None,
         gas: Gas | None = None,
     ) -> "Network":
+        """A network with these tables or this gas, and otherwise the same."""
         return Network(
             self.nodes if nodes is None else nodes,
             self.links if links is None else links,
@@ -107,7 +115,12 @@ class Network:
     @cached_property
     def air_bar(self) -> np.ndarray:
         """Per node, the air's pressure at its height, which gauge pressures are above."""
-        return air_pressure_bar(np.nan_to_num(self.node["elevation_m"]))
+        given_m = self.node["elevation_m"]
+        # A node without a height is level with those that it is joined to without a pipe.
+        site = self.components(self.link["kind"] != "pipe")
+        known = np.bincount(site, ~np.isnan(given_m))
+        site_m = np.bincount(site, np.nan_to_num(given_m)) / np.maximum(known, 1)
+        return air_pressure_bar(np.where(np.isnan(given_m), site_m[site], given_m))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -172,8 +185,10 @@ def _check_nodes(node: Elements) -> None:
 def _check_links(link: Elements) -> None:
     if not len(link):
         raise InputError("there are no links")
-    pipe, resistor = link["kind"] == "pipe", link["kind"] == "resistor"
-    drag, loss = ~np.isnan(link["drag_factor"]), ~np.isnan(link["pressure_loss_bar"])
+    pipe = link["kind"] == "pipe"
+    resistor = link["kind"] == "resistor"
+    drag = ~np.isnan(link["drag_factor"])
+    loss = ~np.isnan(link["pressure_loss_bar"])
     bore = link["diameter_mm"] >= 5
     _require(link, link["from"] == link["to"], "from and to are the same node")
     _require(link, pipe & ~(link["length_km"] > 0), "a pipe needs a length_km above 0")
