@@ -2,7 +2,7 @@ from .engine.simulate import simulate as simulate
 from .engine.violations import find_violations as find_violations
 from .errors import CurtailmentWarning as CurtailmentWarning
 from .errors import InputError as InputError
-from .formats.gaslib import read_nomination as read_nomination
+from .formats.gaslib_nomination import read_nomination as read_nomination
 from .formats.native import write_network as write_network
 from .formats.read import read_network as read_network
 from .network.gas import Gas as Gas
@@ -23,7 +23,6 @@ from .zoo.loading import load as load
 from .zoo.registry import list_models as list_models
 
 __version__: str
-from .formats.read import read_case as read_case
 from .operations.backtest import backtest as backtest
 from .operations.explain import explain as explain
 from .operations.metering import metering as metering
@@ -31,6 +30,7 @@ from .operations.supply.assess import assess as assess
 from .results.check import check as check
 from .scenarios.arima import imitate as imitate
 from .scenarios.demand import city_load as city_load
+from .scenarios.imported import read_case as read_case
 from .scenarios.mixing import calorific_case as calorific_case
 from .scenarios.supply_cases import demand_case as demand_case
 from .scenarios.supply_cases import supply_network as supply_network

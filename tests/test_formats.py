@@ -13,8 +13,9 @@ from references import morgen
 
 import gaszoo
 from gaszoo.cli.main import main
+from gaszoo.formats.pandapipes import read_tables
 from gaszoo.tables import large
-from gaszoo.tables.units import air_pressure_bar, read_tables
+from gaszoo.tables.units import air_pressure_bar
 
 MORGEN = "# type, in, out\nP,1,2,9000,0.6,50,0.00001\nC,2,3\nP,3,4,8000,0.5,-20,0.00001\n"
 MATGAS = """function mgc = line

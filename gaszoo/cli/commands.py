@@ -97,6 +97,8 @@ def plan(options: Namespace) -> None:
     gaszoo.write_table(planned.schedule, options.output)
     print("\n".join(planned.notes))
     _report(planned.violations)
+    if len(planned.violations):
+        sys.exit(f"gaszoo: the schedule in {options.output} crosses a stated limit")
 
 
 def _keywords(options: Namespace, model: Any = None) -> dict[str, Any]:

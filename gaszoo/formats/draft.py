@@ -11,6 +11,8 @@ from gaszoo.network.gas import Gas
 from gaszoo.network.network import Network
 
 START = pd.Timestamp("2026-01-05", tz="UTC")
+_ROLES = {"set_pressure_bar": "pressure", "supply_kg_s": "supply", "demand_kg_s": "demand"}
+_OPPOSITE = {"supply_kg_s": "demand_kg_s", "demand_kg_s": "supply_kg_s"}
 
 
 class Imported(NamedTuple):
@@ -21,6 +23,8 @@ class Imported(NamedTuple):
 
 
 class Draft:
+    """Rows of nodes and links, and the commands by column name."""
+
     def __init__(self) -> None:
         self.nodes: dict[str, dict[str, Any]] = {}
         self.links: list[dict[str, Any]] = []
@@ -45,21 +49,22 @@ class Draft:
     def link(self, name: str, kind: str, start: str, end: str, **attributes: Any) -> None:
         self.links.append({"id": name, "kind": kind, "from": start, "to": end} | attributes)
 
-    def terminal(self, junction: str, command: str, value: Any) -> dict[str, Any]:
-        """Make a junction a source or user. Flows add up, and a second role gets a node of its
-        own.
+    def terminal(self, junction: str, command: str, value: float) -> dict[str, Any]:
+        """Make a junction a source or a user, and return that node.
+
+        Flows add up, a negative demand is a supply, and a second role gets a node of its own.
         """
-        role, name = command.partition("_")[0].replace("set", "pressure"), junction
-        if (
-            self.known(junction)["kind"] != "junction"
-            and f"{junction}.{command}" not in self.commands
-        ):
+        if value < 0 and command in _OPPOSITE:
+            return self.terminal(junction, _OPPOSITE[command], -value)
+        role = _ROLES[command]
+        name = junction
+        has_role = self.known(junction)["kind"] != "junction"
+        if has_role and f"{junction}.{command}" not in self.commands:
             name = f"{junction}_{role}"
             if name not in self.nodes:
                 self.link(f"{name}_link", "short_pipe", junction, self.node_beside(junction, name))
         self.nodes[name]["kind"] = "user" if role == "demand" else "source"
-        earlier = 0 if role == "pressure" else self.commands.get(f"{name}.{command}", 0)
-        self.commands[f"{name}.{command}"] = earlier + value
+        self.commands[f"{name}.{command}"] = self.commands.get(f"{name}.{command}", 0) + value
         return self.nodes[name]
 
     def finish(self, gas: Gas, seconds: np.ndarray | None = None) -> Imported:
@@ -73,5 +78,6 @@ class Draft:
 
 
 def left_out(what: str, names: list[Any]) -> None:
+    """Warn that these parts of a file are not in the network, and why."""
     if names:
         warnings.warn(f"left out, as {what}: {name_some(names)}", stacklevel=2)

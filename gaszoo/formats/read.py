@@ -29,14 +29,11 @@ def is_network(path: Path) -> bool:
 
 def read_network(path: PathLike) -> Network:
     """Read native tables (a folder or a workbook), GasLib, pandapipes, morgen or MATGAS."""
-    return read_case(path).network
+    return read_file(path).network
 
 
-def read_case(path: PathLike) -> Imported:
-    """A network, and the commands that its file holds as a schedule, if any.
-
-    Give a morgen scenario's .ini file to get that scenario.
-    """
+def read_file(path: PathLike) -> Imported:
+    """A network, and any commands as its file states them."""
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder")

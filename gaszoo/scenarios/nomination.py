@@ -17,15 +17,16 @@ from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
 from gaszoo.engine.grid import build_grid
 from gaszoo.engine.run import run
-from gaszoo.engine.violations import list_violations, shortfalls_kg_s
-from gaszoo.errors import InputError, SolveError, name_some
+from gaszoo.engine.violations import shortfalls_kg_s
+from gaszoo.errors import SolveError, name_some
 from gaszoo.files import PathLike
 from gaszoo.formats.draft import START
-from gaszoo.formats.gaslib import read_nomination
+from gaszoo.formats.gaslib_nomination import read_nomination
 from gaszoo.intake.record import commands_table
 from gaszoo.network.layout import FLOW, PRESSURE, RATIO, Commands, layout_of
 from gaszoo.network.network import Network, require_network
 from gaszoo.scenarios.case import steady_schedule
+from gaszoo.scenarios.nominated import Nominated, describe_changes
 
 _CELL_KM = 20.0
 _UNSTATED_MAX_BAR = 70.0
@@ -37,12 +38,21 @@ _SCALES = 0.9 ** np.arange(30)
 
 
 class NominationPlan(NamedTuple):
-    """`schedule` holds a day of steady commands, and `notes` say what was chosen or scaled."""
+    """What was made of a nomination.
+
+    Args:
+        schedule: A day of steady commands.
+        notes: What was chosen, and by how much the flows differ from the nominated ones.
+        scale: The factor on all flows.
+        violations: The limits still crossed, of the network and of the nomination.
+        changes: Per source and user, the nominated and the planned flow, most changed first.
+    """
 
     schedule: pd.DataFrame
     notes: list[str]
     scale: float
     violations: pd.DataFrame
+    changes: pd.DataFrame
 
 
 def plan_nomination(
@@ -51,36 +61,37 @@ def plan_nomination(
     """Choose pressures, valves and compressors for a .scn file or a `read_nomination` table."""
     if not isinstance(nomination, pd.DataFrame):
         nomination = read_nomination(Path(nomination))
-    planner = _Planner(require_network(network), nomination)
+    nominated = Nominated.of(require_network(network), nomination)
+    planner = _Planner(network, nominated)
     commands, notes = planner.plan()
+    state = planner.steady(commands)
     first_row = pd.DatetimeIndex([pd.Timestamp(start)])
-    table = commands_table(network, commands, first_row)
-    violations = list_violations(network, commands, planner.steady(commands)[None], first_row)
+    changes = nominated.changes(state)
+    notes.append(describe_changes(changes))
+    violations = nominated.violations(commands, state, first_row)
     if len(violations):
         notes.append(f"{len(violations)} stated limits are still crossed; see `violations`.")
+    table = commands_table(network, commands, first_row)
     schedule = steady_schedule(dict(zip(table, table.iloc[0], strict=True)), first_row[0])
-    return NominationPlan(schedule, notes, planner.scale, violations)
+    return NominationPlan(schedule, notes, planner.scale, violations, changes)
 
 
 class _Planner:
-    def __init__(self, network: Network, nomination: pd.DataFrame) -> None:
-        self.network, self.layout = network, layout_of(network)
-        self.grid, self.scale = build_grid(network, _CELL_KM), 1.0
+    def __init__(self, network: Network, nominated: Nominated) -> None:
+        self.network = network
+        self.layout = layout_of(network)
+        self.grid = build_grid(network, _CELL_KM)
+        self.scale = 1.0
+        self.flow = nominated.inflow_kg_s
         layout, node = self.layout, network.node
-        unknown = nomination.index.difference(list(layout.terminal_ids))
-        if len(unknown):
-            raise InputError(f"{name_some(unknown)}: nominated, but not a source or user")
-        given = nomination.reindex(node["id"])
-        inflow_nm3_s = given["inflow_nm3_s"].fillna(0).to_numpy()[layout.terminals]
-        self.flow = inflow_nm3_s * network.gas.reference_density_kg_m3("nm3")
         self.inlet, self.outlet = network.link_from[layout.devices], network.link_to[layout.devices]
 
         # A zone is what pipes join without passing a control. A few weak nodes set no limit.
         zone = network.components(np.isin(network.link["kind"], ("pipe", "short_pipe", "resistor")))
-        highest = np.fmin(node["max_pressure_bar"], given["max_pressure_bar"].to_numpy())
+        highest = np.fmin(node["max_pressure_bar"], nominated.max_bar)
         limit = pd.Series(highest).groupby(zone).transform("quantile", 0.1, "lower").to_numpy()
         self.top_bar = _HEADROOM * np.nan_to_num(np.fmin(limit, highest), nan=_UNSTATED_MAX_BAR)
-        lowest = np.fmax(node["min_pressure_bar"], given["min_pressure_bar"].to_numpy())
+        lowest = np.fmax(node["min_pressure_bar"], nominated.min_bar)
         self.low_bar = np.fmax(lowest, _SAFE_SHARE * self.top_bar)
 
     def steady(self, commands: Commands) -> np.ndarray:
