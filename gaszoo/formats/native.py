@@ -10,8 +10,9 @@ from gaszoo.errors import InputError, located
 from gaszoo.files import PathLike, read_bytes, read_yaml, replacing
 from gaszoo.network.gas import Gas
 from gaszoo.network.network import MAX_ELEMENTS, Network
-from gaszoo.tables.cells import read_cells, read_rows, sheet_names
-from gaszoo.tables.io import as_text, write_table
+from gaszoo.tables.cells import read_cells
+from gaszoo.tables.rows import read_rows, sheet_names
+from gaszoo.tables.write import as_text, write_table
 
 FORMAT_VERSION = 1
 

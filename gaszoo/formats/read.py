@@ -13,7 +13,7 @@ from gaszoo.formats.morgen import read_morgen
 from gaszoo.formats.native import read_folder, read_workbook
 from gaszoo.formats.pandapipes import read_pandapipes
 from gaszoo.network.network import Network
-from gaszoo.tables.cells import is_workbook, sheet_names
+from gaszoo.tables.rows import is_workbook, sheet_names
 
 NETWORK_SUFFIXES = (".net", ".json", ".m", ".ini")
 MAX_NETWORK_BYTES = 256 * 1024**2

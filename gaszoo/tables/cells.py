@@ -1,51 +1,36 @@
-"""A CSV or Excel file as a grid of text, and that text as numbers."""
+"""The cells under a table's header, as text and as numbers."""
 
-import csv
-import io
 import re
-import unicodedata
-import zipfile
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from itertools import islice, zip_longest
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from gaszoo.errors import InputError, name_some
-from gaszoo.files import MAX_FILE_BYTES, read_bytes, read_text
-from gaszoo.tables import units
+from gaszoo.errors import InputError
+from gaszoo.tables import words
+from gaszoo.tables.header import IsHeader, column_labels, find_header, without_copies
+from gaszoo.tables.names import ends_in, has_unit, is_switch, letters
+from gaszoo.tables.rows import NumericCell, read_rows
 
-IsHeader = Callable[[list[str], list[str]], bool]
 MAX_TEXT_CELLS = 200_000_000
-_FAMILIES = units.PRESSURE, units.FLOW, units.AMOUNT, units.CALORIFIC, units.LENGTH
-_UNITS = {name.replace("_", "") for family in _FAMILIES for name in family} | {"c", "f", "k"}
 _SUMMARY = re.compile(r"(?i)(?:grand )?(?:total|sum|average|avg|mean|min|max|count)\W*")
-
-_BLANKS = ["", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"]
-_BLANKS += ["#div/0!", "#value!", "#ref!", "#num!"]
-HEAD_LINES = 60
-_GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
+_EITHER_MARK = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+_UNCLEAR = (
+    "could hold a decimal mark or a thousands mark; drop the latter, or pass decimal= (--decimal)"
+)
 
 
 def read_cells(path: Path, is_header: IsHeader, sheet: str | None = None) -> pd.DataFrame:
     """The stripped text below the header, indexed by line number, without empty rows.
 
-    The header is the first row for which `is_header(row, next row)` holds, else the first row.
-    A row of units under it becomes part of the names.
+    `attrs["decimal"]` is the file's decimal mark, or None if it does not show one.
     """
     rows, separator = read_rows(path, sheet)
-    filled = {line: row for line, row in enumerate(rows, 1) if any(map(str.strip, row))}
-    line, header = find_header(filled, is_header)
-    body = [number for number in filled if number > line]
-    # A sum under a table has a label in its first cell, and no other text.
-    if (
-        body
-        and _SUMMARY.fullmatch(filled[body[-1]][0].strip())
-        and not re.search("[A-Za-z]{2}", "".join(filled[body[-1]][1:]))
-    ):
+    filled = {line: row for line, row in enumerate(rows, 1) if any(row)}
+    header_line, header = find_header(filled, is_header)
+    # Exports that were joined end to end repeat their header.
+    body = [line for line, row in filled.items() if line > header_line and row != header]
+    if body and _is_summary(filled[body[-1]]):
         body.pop()
     if len(body) * len(header) > MAX_TEXT_CELLS:
         raise InputError(
@@ -53,182 +38,140 @@ def read_cells(path: Path, is_header: IsHeader, sheet: str | None = None) -> pd.
         )
     grid = np.full((len(body), len(header)), "", dtype=object)
     for i, line in enumerate(body):
-        row = [cell.strip() for cell in filled[line]]
+        row = filled[line]
         if any(row[len(header) :]):
             raise InputError(f"line {line} has {len(row)} cells, the header has {len(header)}")
-        grid[i, : len(row)] = row[: len(header)]
+        # As objects, or numpy would make plain text of a workbook's numbers.
+        grid[i, : len(row)] = np.array(row[: len(header)], object)
     used = [i for i, name in enumerate(header) if name or grid[:, i].any()]
     names = np.take(column_labels(header), used).tolist()
     cells = pd.DataFrame(grid[:, used], pd.Index(body, name="line"), names, dtype=object)
+    cells = without_copies(cells, header_line)
     cells.attrs["decimal"] = decimal_mark(grid, separator)
     return cells
 
 
-def column_labels(header: list[str]) -> list[str]:
-    return [name or f"column {number}" for number, name in enumerate(header, 1)]
-
-
-def find_header(filled: dict[int, list[str]], is_header: IsHeader) -> tuple[int, list[str]]:
-    """The last line above the data, and the columns' names."""
-    if not filled:
-        raise InputError("the file is empty")
-    lines = list(islice(filled, HEAD_LINES))
-    head = [[" ".join(cell.split()) for cell in filled[line]] for line in lines]
-    pairs = enumerate(zip(head, [*head[1:], []], strict=True))
-    at = next((i for i, (row, below) in pairs if is_header(row, below)), 0)
-    if at and _is_units(head[at]) and sum(map(bool, head[at - 1])) >= sum(map(bool, head[at])):
-        at -= 1
-    header = head[at]
-    if at + 1 < len(head) and _is_units(head[at + 1]):
-        at += 1
-        pairs_of = zip_longest(header, head[at][: len(header)], fillvalue="")
-        header = [
-            name
-            if _ends_in(name, unit) or _letters(unit) not in _UNITS
-            else f"{name} ({unit.strip('[]()')})"
-            for name, unit in pairs_of
-        ]
-    repeated = [name for name, count in Counter(header).items() if name and count > 1]
-    if repeated:
-        raise InputError(f"line {lines[at]}: column {name_some(repeated)} appears twice")
-    return lines[at], header
-
-
-def _letters(text: object) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(text)).lower())
-
-
-def _ends_in(name: object, unit: str) -> bool:
-    return _letters(name).endswith(_letters(unit))
-
-
-def _is_units(row: list[str]) -> bool:
-    """No numbers, and either no label in the first cell or mostly units that we know."""
-    if any(cell[:1].isdigit() for cell in row):
-        return False
-    named = [_letters(cell) for cell in row[1:] if _letters(cell)]
-    return not _letters(row[0]) or 2 * sum(name in _UNITS for name in named) > len(named)
-
-
-def is_workbook(path: Path) -> bool:
-    return path.suffix.lower() in (".xlsx", ".xlsm", ".xls")
-
-
-def _workbook(path: Path) -> pd.ExcelFile:
-    content = io.BytesIO(read_bytes(path))
-    if not zipfile.is_zipfile(content):
-        raise InputError("it is not an .xlsx workbook; save it as one, or as CSV")
-    if sum(part.file_size for part in zipfile.ZipFile(content).infolist()) > MAX_FILE_BYTES // 2:
-        raise InputError("unpacked, it is larger than the limit of 1 GiB")
-    return pd.ExcelFile(content, engine="openpyxl")
-
-
-@contextmanager
-def _damage() -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:  # a damaged workbook can fail anywhere in zip, XML or openpyxl
-        raise InputError(f"it is not a readable table: {error}") from None
-
-
-def sheet_names(path: Path) -> list[str]:
-    with _damage():
-        return [str(name) for name in _workbook(path).sheet_names]
-
-
-def read_rows(path: Path, sheet: str | None = None) -> tuple[list[list[str]], str]:
-    """The cells as text, and the separator between them."""
-    with _damage():
-        if not is_workbook(path):
-            return split_text(read_text(path))
-        book = _workbook(path)
-        names = {str(name).strip().lower(): name for name in book.sheet_names}
-        if sheet is not None and sheet.lower() not in names:
-            raise InputError(f"it has no sheet '{sheet}', only {name_some(book.sheet_names)}")
-        cells = pd.read_excel(
-            book, names[sheet.lower()] if sheet else 0, header=None, dtype=object, na_filter=False
-        )
-        return cells.fillna("").map(str).to_numpy().tolist(), ","
-
-
-def split_text(text: str) -> tuple[list[list[str]], str]:
-    separator = max(";\t|,", key=lambda mark: _table_likeness(text, mark))
-    return list(_split(text, separator)), separator
-
-
-def _split(text: str, separator: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-
-
-def _table_likeness(text: str, separator: str) -> int:
-    """How many of the first lines this separator cuts into the same number of cells."""
-    try:
-        rows = list(islice(_split(text[:4_000_000], separator), HEAD_LINES))
-    except csv.Error:
-        return 0
-    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+def _is_summary(row: list[str]) -> bool:
+    """A sum under a table has a label in its first cell, and no other text."""
+    return bool(_SUMMARY.fullmatch(row[0])) and not re.search("[A-Za-z]{2}", "".join(row[1:]))
 
 
 def decimal_mark(cells: np.ndarray, separator: str) -> str | None:
     """The mark that the file's own numbers prove to be decimal, if they prove one."""
-    text = "\n".join(cells.ravel())
-    if "," not in text:
-        return "." if separator in ",\t" or _proves(text, r"\.", ",") else None
-    point, comma = _proves(text, r"\.", ","), _proves(text, ",", r"\.")
-    if point != comma:
-        return "." if point else ","
+    text = "\n".join([cell for cell in cells.ravel() if type(cell) is not NumericCell])
+    point = _proves(text, ".")
+    comma = _proves(text, ",")
+    if comma and not point:
+        # Where commas part the cells, a stray "1,2" is too little to make thousands of 52.125.
+        is_stray = separator == "," and not re.search(r"\d\.\d{3}[.,]\d", text)
+        return None if is_stray and re.search(r"(?m)^[+-]?\d+\.\d{3}$", text) else ","
+    if point:
+        return None if comma else "."
+    if not re.search(r"\d,\d", text):
+        return "." if separator in ",\t " else None
     # Semicolons are used because the comma is taken.
-    return "," if separator == ";" and not point else None
+    return "," if separator == ";" else None
 
 
-def _proves(text: str, decimal: str, thousands: str) -> bool:
-    could_be_grouped = _GROUPED.format(decimal, thousands)
-    number = rf"[+-]?[\d{thousands}]*{decimal}\d+(?:[eE][+-]?\d+)?"
-    return re.search(rf"(?m)^(?!{could_be_grouped}$){number}$", text) is not None
+def _grouped(decimal: str) -> str:
+    """The pattern of a number with marks between its thousands."""
+    thousands = "," if decimal == "." else "."
+    return rf"[+-]?[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+(?:[{decimal}]\d*)?"
+
+
+def _proves(text: str, decimal: str) -> bool:
+    """Whether a line is a number with this decimal mark, and could not be one with the other."""
+    other = "," if decimal == "." else "."
+    if "," not in text and decimal == "," and not re.search(r"\.\d{3}\.", text):
+        return False
+    with_decimals = rf"[+-]?(?:\d[\d ']*)?[{decimal}]\d+(?:[eE][+-]?\d+)?"
+    number = rf"(?:{with_decimals}|{_grouped(decimal)})"
+    return re.search(rf"(?m)^(?!{_grouped(other)}$|{_EITHER_MARK}$){number}$", text) is not None
 
 
 def to_numbers(column: pd.Series, decimal: str | None = ".") -> np.ndarray:
-    """A column as floats, blanks as NaN. The column's index labels the place of any fault."""
+    """A column as floats, blanks as NaN, and a switch's words, such as Open or Tripped, as 1 or 0.
+
+    Args:
+        column: Its name and index label the place of any fault.
+        decimal: The decimal mark of its text. With None, a number such as 1,234 is refused.
+    """
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(float, na_value=np.nan)
+    cells = column.to_numpy(object)
     if decimal == ".":
         try:
-            return column.to_numpy(object).astype(float)
+            return cells.astype(float)
         except (ValueError, TypeError):
             pass
-    text = column.astype("string").fillna("").str.normalize("NFKC").str.strip().str.lower()
-    # A unit after a number is dropped only if it is the column's own.
-    for unit in text.str.extract(r"\d ?([a-df-z°%][^\d]*3?[^\d]*)$")[0].dropna().unique()[:5]:
-        if _letters(unit) and _ends_in(column.name, unit):
+    is_number = np.array([isinstance(cell, NumericCell | float) for cell in cells], bool)
+    numbers = np.empty(len(cells))
+    numbers[is_number] = cells[is_number].astype(float)
+    text = column[~is_number].astype("string").fillna("")
+    # Each spelling is read once, at the first place where it occurs.
+    spellings = text.drop_duplicates()
+    values, is_state = _read_spellings(spellings, decimal)
+    numbers[~is_number] = values[pd.Index(spellings).get_indexer(text)]
+    if is_state.any() and not could_be_switch(column.name, numbers):
+        refuse_cell(spellings, is_state, "is not a number")
+    return numbers
+
+
+def could_be_switch(name: object, numbers: np.ndarray) -> bool:
+    """By its name, or by having no unit and no values but 0 and 1."""
+    if is_switch(name):
+        return True
+    return not has_unit(name) and bool(((numbers == 0) | (numbers == 1) | np.isnan(numbers)).all())
+
+
+def _read_spellings(spellings: pd.Series, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """The value of each, and whether it is the word for a state."""
+    text = _with_decimal_point(spellings, _bare(spellings), decimal)
+    is_word = pd.to_numeric(text, errors="coerce").isna().to_numpy(bool)
+    values = text.mask(is_word, "nan").to_numpy(object).astype(float)
+    is_word = is_word & ~text.isin(words.BLANKS).to_numpy(bool)
+    values[is_word] = np.array([words.state_of(word) for word in spellings[is_word]], float)
+    is_unknown = is_word & np.isnan(values)
+    if is_switch(spellings.name):
+        is_unknown[is_unknown] = [not words.is_no_reading(word) for word in spellings[is_unknown]]
+        refuse_cell(spellings, is_unknown, words.ADVICE)
+    refuse_cell(spellings, is_unknown, "is not a number")
+    return values, is_word & ~np.isnan(values)
+
+
+def _bare(spellings: pd.Series) -> pd.Series:
+    """Without the column's own unit or spaces between thousands, and with a plain minus first."""
+    text = spellings.str.normalize("NFKC").str.strip().str.lower()
+    with_unit = text[text.str.contains(r"\d ?[a-df-z°%]")]
+    for unit in with_unit.str.extract(r"\d ?([a-df-z°%][^\d]*3?[^\d]*)$")[0].dropna().unique()[:5]:
+        if letters(unit) and ends_in(spellings.name, unit):
             text = text.str.removesuffix(unit).str.strip()
-    text = text.str.replace(r"^\(([\d.,]+)\)$", r"-\1", regex=True).str.replace(
-        r"^([\d.,]+)-$", r"-\1", regex=True
-    )
-    text = text.replace({"true": "1", "false": "0", "yes": "1", "no": "0"})
-    text = text.str.replace("\u2212", "-").str.replace("(?<=\\d)[ '\u00a0\u202f]", "", regex=True)
+    text = text.str.replace(r"^\(([\d.,]+)\)$", r"-\1", regex=True)
+    text = text.str.replace(r"^([\d.,]+)-$", r"-\1", regex=True)
+    text = text.str.replace("\u2212", "-")
+    is_spaced = text.str.fullmatch("[+-]?\\d{1,3}(?:[ '\u2019]\\d{3})+(?:[.,]\\d*)?")
+    return text.mask(is_spaced, text.str.replace("[ '\u2019]", "", regex=True))
+
+
+def _with_decimal_point(spellings: pd.Series, text: pd.Series, decimal: str | None) -> pd.Series:
+    is_unclear = text.str.fullmatch(_EITHER_MARK)
     if decimal is None:
-        unclear = text.str.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-        _refuse(
-            column,
-            unclear,
-            "could hold a decimal mark or a thousands mark; drop the latter, or pass "
-            "decimal= (--decimal)",
-        )
-    else:
-        thousands = "," if decimal == "." else "."
-        grouped = text.str.fullmatch(_GROUPED.format(re.escape(thousands), re.escape(decimal)))
-        text = text.mask(grouped, text.str.replace(thousands, ""))
+        refuse_cell(spellings, is_unclear, _UNCLEAR)
+    elif decimal == "," and (is_unclear & text.str.contains(".", regex=False)).any():
+        has_point = text.str.fullmatch(r"[+-]?\d*\.\d+") & ~is_unclear
+        refuse_cell(spellings, has_point, "has a decimal point, but the decimal mark is a comma")
+    result = text if decimal == "." else text.str.replace(",", ".")
+    if decimal != ",":
+        result = result.mask(text.str.fullmatch(_grouped(".")), text.str.replace(",", ""))
     if decimal != ".":
-        text = text.str.replace(",", ".")
-    blank = text.isin(_BLANKS)
-    _refuse(column, pd.to_numeric(text, errors="coerce").isna() & ~blank, "is not a number")
-    return text.mask(blank, "nan").to_numpy(object).astype(float)
+        ungrouped = text.str.replace(".", "").str.replace(",", ".")
+        result = result.mask(text.str.fullmatch(_grouped(",")), ungrouped)
+    return result
 
 
-def _refuse(column: pd.Series, wrong: pd.Series, cause: str) -> None:
+def refuse_cell(column: pd.Series, wrong: pd.Series | np.ndarray, cause: str) -> None:
+    """Raise for the first cell that is `wrong`, naming its place and its text."""
     if wrong.any():
-        at = int(np.argmax(wrong.to_numpy(bool)))
+        at = int(np.argmax(np.asarray(wrong, bool)))
         place = f"{column.index.name or 'row'} {column.index[at]}, column {column.name}"
         raise InputError(f"{place}: '{column.iloc[at]}' {cause}")

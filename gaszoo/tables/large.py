@@ -1,8 +1,8 @@
-"""Large CSV files of plain numbers, read and written by Arrow without a Python object for each
-cell.
-"""
+"""Large CSV files, read and written by Arrow without a Python object for each cell."""
 
 import csv
+import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,27 +11,24 @@ import pyarrow
 from pyarrow import csv as arrow_csv
 
 from gaszoo.files import MAX_FILE_BYTES
-from gaszoo.tables.cells import (
-    HEAD_LINES,
-    IsHeader,
-    column_labels,
-    decimal_mark,
-    find_header,
-    is_workbook,
-    split_text,
-)
+from gaszoo.tables.cells import decimal_mark
+from gaszoo.tables.header import IsHeader, column_labels, find_header, without_copies
+from gaszoo.tables.rows import HEAD_LINES, is_workbook, split_text
 
 LARGE_BYTES = 200_000
 _CELLS_AT_ONCE = 5_000_000
 
 
-def read_large(path: Path, is_header: IsHeader, decimal: str | None) -> pd.DataFrame | None:
-    """What `read_cells` gives, with numbers as numbers. None if the file is small or irregular."""
-    if (
-        is_workbook(path)
-        or not path.is_file()
-        or not LARGE_BYTES < path.stat().st_size <= MAX_FILE_BYTES
-    ):
+def read_large(
+    path: Path, is_header: IsHeader, decimal: str | None, is_text: Callable[[str], bool]
+) -> pd.DataFrame | None:
+    """What `read_cells` gives, with numbers as numbers. None if the file is small or irregular.
+
+    `is_text` says by its name whether a column stays text whatever it holds.
+    """
+    if is_workbook(path) or not path.is_file():
+        return None
+    if not LARGE_BYTES < path.stat().st_size <= MAX_FILE_BYTES:
         return None
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
@@ -40,18 +37,13 @@ def read_large(path: Path, is_header: IsHeader, decimal: str | None) -> pd.DataF
         line, header = find_header({n: row for n, row in enumerate(rows, 1) if any(row)}, is_header)
         head = np.array([row for row in rows[line:] if len(row) == len(header)], object)
         decimal = decimal or decimal_mark(head, separator)
-        if decimal is None or not len(head) or len(rows) != len(lines):
+        if decimal is None or separator == " " or not len(head) or len(rows) != len(lines):
             return None
-        is_number = pd.DataFrame(head).apply(
-            lambda column: column.str.fullmatch(rf"[-+\deE{decimal}]*(?<![-+])").all()
-        )
-        is_number &= ~pd.DataFrame(head).apply(
-            lambda column: column.str.contains(r"\d[-.]\d+[-.]\d").any()
-        )
         names = column_labels(header)
+        number = re.compile(rf"(?:[-+]?[\d{decimal}]\d*[{decimal}]?\d*(?:[eE][-+]?\d+)?)?")
         types = {
-            name: "float64" if number else "string"
-            for name, number in zip(names, is_number, strict=True)
+            name: "float64" if all(map(number.fullmatch, cells)) and not is_text(name) else "string"
+            for name, cells in zip(names, head.T, strict=True)
         }
         table = arrow_csv.read_csv(
             path,
@@ -62,17 +54,28 @@ def read_large(path: Path, is_header: IsHeader, decimal: str | None) -> pd.DataF
     except (ValueError, OSError, csv.Error, pyarrow.ArrowException):
         return None
     cells = table.to_pandas(self_destruct=True, split_blocks=True)
-    text = [name for name, kind in types.items() if kind == "string"]
-    cells[text] = cells[text].apply(lambda column: column.str.strip())
     cells.index = pd.RangeIndex(line + 1, line + 1 + len(cells), name="line")
-    blank = (cells[text] == "").all(axis=1)
-    blank[blank] = cells[blank].drop(columns=text).isna().all(axis=1)
-    cells = cells[~blank] if blank.any() else cells
+    cells = without_copies(cells, line)
+    cells = _without_empty_rows(cells, [name for name in types if types[name] == "string"])
     for name in set(names) - set(header):
         if cells[name].isna().all():
             del cells[name]
     cells.attrs["decimal"] = decimal
     return cells
+
+
+def _without_empty_rows(cells: pd.DataFrame, text: list[str]) -> pd.DataFrame:
+    """Also strips the columns of `text`, and drops rows that repeat the header."""
+    is_empty = np.ones(len(cells), bool)
+    is_header = np.full(len(cells), len(text) == cells.shape[1])
+    for name in text:
+        cells[name] = cells[name].str.strip()
+        is_empty &= (cells[name] == "").to_numpy(bool)
+        if is_header.any():
+            is_header &= (cells[name] == name).to_numpy(bool)
+    if is_empty.any():
+        is_empty[is_empty] = cells[is_empty].drop(columns=text).isna().all(axis=1)
+    return cells[~(is_empty | is_header)] if (is_empty | is_header).any() else cells
 
 
 def write_numbers(table: pd.DataFrame, path: Path) -> None:

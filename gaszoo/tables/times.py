@@ -1,6 +1,5 @@
-"""Text as points in time, and the checks that every time table must pass."""
+"""The times of a table: their zone, their order, and the checks that they must pass."""
 
-import re
 import zoneinfo
 
 import numpy as np
@@ -8,61 +7,7 @@ import pandas as pd
 
 from gaszoo.errors import InputError
 
-_DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](?:\d{4}|\d{2})(?!\d)"
-_OFFSET = r"\d:\d\d.*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-_DATE = re.compile(
-    rf"(?i)\d{{1,4}}[./-]\d{{1,2}}[./-]\d{{1,4}}|\d[ -]{_MONTH}[a-z]*\.?[ -]\d\d"
-    rf"|{_MONTH}[a-z]*\.? \d{{1,2}},? \d\d"
-)
-
-
-def looks_like_time(text: str) -> bool:
-    return _DATE.search(text) is not None
-
-
-def parse_times(text: pd.Series, dayfirst: bool | None) -> pd.DatetimeIndex:
-    """Times with an offset come back in UTC, and times without one stay naive."""
-    text = text.astype("string").fillna("")
-    with_offset = text.str.contains(_OFFSET).to_numpy(bool)
-    times = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-    if times.isna().any():
-        dayfirst = _is_day_first(text) if dayfirst is None else dayfirst
-        dated = text.where(text.map(looks_like_time) & times.isna())
-        spelled = pd.to_datetime(
-            dated, format="mixed", dayfirst=dayfirst, utc=True, errors="coerce"
-        )
-        times = times.fillna(spelled) if times.notna().any() else spelled
-    for wrong, cause in (
-        (times.isna().to_numpy(), "is not a date and time"),
-        (
-            with_offset != with_offset[0],
-            "and the first row must both have a UTC offset, or neither",
-        ),
-    ):
-        if wrong.any():
-            at = int(np.argmax(wrong))
-            raise InputError(
-                f"line {text.index[at]}, column {text.name}: '{text.iloc[at]}' {cause}"
-            )
-    index = pd.DatetimeIndex(times)
-    return index if with_offset[0] else index.tz_localize(None)
-
-
-def _is_day_first(text: pd.Series) -> bool:
-    parts = text.str.extract(_DAY_AND_MONTH).dropna()
-    first, second = parts[0].astype(int), parts[2].astype(int)
-    if (second > 12).any() and (first > 12).any():
-        raise InputError(f"column {text.name} mixes day-first and month-first dates")
-    if (second > 12).any() or (first == second).all():
-        return False
-    if (first > 12).any() or (parts[1] == ".").all():
-        return True
-    line = (first != second).idxmax()
-    raise InputError(
-        f"line {line}, column {text.name}: '{text[line]}' could be day first or month first; "
-        "write dates as 2026-01-31, or pass dayfirst=True or False (--dayfirst, --no-dayfirst)"
-    )
+_DAY = pd.Timedelta(days=1)
 
 
 def time_zone(name: str) -> zoneinfo.ZoneInfo:
@@ -111,7 +56,43 @@ def in_time_order(table: pd.DataFrame) -> pd.DataFrame:
         raise InputError("a row has no time")
     if not table.index.is_unique:
         raise InputError(f"the time {table.index[table.index.duplicated()][0]} appears twice")
+    refuse_mistyped_year(table.index)
     return table if table.index.is_monotonic_increasing else table.sort_index()
+
+
+def refuse_mistyped_year(times: pd.DatetimeIndex, lines: pd.Index | None = None) -> None:
+    """Refuse a few times that lie decades from the rest, or would fit them in another year."""
+    moments = times.to_numpy("datetime64[us]")
+    if moments.max() - moments.min() < np.timedelta64(300, "D"):
+        return
+    ordered = times.unique().sort_values()
+    gaps = ordered[1:] - ordered[:-1]
+    widest = int(gaps.argmax())
+    usual = gaps.sort_values()[(len(gaps) - 1) // 2] if len(gaps) > 1 else _DAY
+    if gaps[widest] < max(300 * _DAY, 8 * usual):
+        return
+    strays, rest = sorted([ordered[widest + 1 :], ordered[: widest + 1]], key=len)
+    if gaps[widest] > 3650 * _DAY or _fit_in_another_year(strays, rest, usual):
+        place = "" if lines is None else f"line {lines[np.argmax(times == strays[0])]}: "
+        raise InputError(
+            f"{place}the time {strays[0]} is {gaps[widest].days:,} days from the other rows, "
+            f"which span {rest[0].date()} to {rest[-1].date()}; is its year mistyped?"
+        )
+
+
+def _fit_in_another_year(
+    strays: pd.DatetimeIndex, rest: pd.DatetimeIndex, usual: pd.Timedelta
+) -> bool:
+    if 2 * len(strays) > len(rest) or strays[-1] - strays[0] > max(_DAY, 2 * usual):
+        return False
+    strays = strays.tz_localize(None)
+    rest = rest.tz_localize(None)
+    for year in range(rest[0].year - 1, rest[-1].year + 2):
+        moved = strays + pd.DateOffset(years=year - strays[0].year)
+        is_near = moved[-1] >= rest[0] - 2 * usual and moved[0] <= rest[-1] + 2 * usual
+        if is_near and not moved.isin(rest).any():
+            return True
+    return False
 
 
 def elapsed_seconds(times: pd.DatetimeIndex) -> np.ndarray:
