@@ -48,6 +48,14 @@ def output_of(*words, **options):
 
 
 class Handler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        status = self.server.outage(self.path)
+        if status is None:
+            return super().do_GET()
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(b"<html>Please sign in</html>")
+
     def copyfile(self, source, output):
         self.server.asked.append(self.path)
         content = source.read()
@@ -77,6 +85,7 @@ def server(hosted, tmp_path, monkeypatch):
             bytes,
             f"http://127.0.0.1:{server.server_port}",
         )
+        server.outage = lambda path: None
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -111,6 +120,52 @@ def test_a_cut_or_corrupt_download_leaves_nothing_behind(server, tmp_path, damag
     assert gaszoo.load(f"{server.url}/ours/model.json").task == "surrogate"
 
 
+@pytest.mark.parametrize("status", [200, 403, 503])
+def test_a_sign_in_page_or_a_failing_server_blocks_no_model_that_is_here(server, status):
+    server.outage = lambda path: status
+    with pytest.warns(UserWarning, match="load-40d on this machine"):
+        assert gaszoo.load("load-40d", catalogue=server.url).task == "load"
+    with pytest.raises(gaszoo.InputError, match=r"catalogue\.json"):
+        gaszoo.load("ours", catalogue=server.url)
+    server.outage = lambda path: None
+    gaszoo.load("ours", catalogue=server.url)
+    server.outage = lambda path: status
+    for model in ("ours", "ours", f"{server.url}/ours"):
+        with pytest.warns(UserWarning, match="last copy"):
+            assert gaszoo.load(model, catalogue=server.url).calibration.friction
+    server.outage = lambda path: status if path.endswith("safetensors") else None
+    with pytest.warns(UserWarning, match="load-40d on this machine"):
+        assert gaszoo.load("load-40d", catalogue=server.url).task == "load"
+
+
+def test_a_cut_cache_is_refilled_and_one_that_cannot_be_written_is_done_without(
+    server, tmp_path, monkeypatch
+):
+    gaszoo.load("ours", catalogue=server.url)
+    for path in tmp_path.glob("models/*/*"):
+        path.write_bytes(path.read_bytes()[:50])
+    assert gaszoo.load("ours", catalogue=server.url).calibration.friction
+    (tmp_path / "file").touch()
+    for module in ("zoo.download", "scenarios.store"):
+        monkeypatch.setattr(f"gaszoo.{module}.cache_folder", lambda: tmp_path / "file" / "cache")
+    assert gaszoo.load("ours", catalogue=server.url).calibration.friction
+    data = SurrogateData("demo", scenarios=10)
+    data.setup("test")
+    assert data.kept["test"]
+
+
+def test_a_damaged_description_gets_a_message(tmp_path):
+    shutil.copytree(FIXTURES / "model-v1", tmp_path, dirs_exist_ok=True)
+    text = (tmp_path / "model.json").read_text()
+    sound = json.loads(text)
+    damaged = [sound | {name: wrong} for name in sound for wrong in (None, [1])]
+    damaged += [[], sound | {"fitted": dict.fromkeys(sound["fitted"], "x")}]
+    for content in [text[:200], *map(json.dumps, damaged)]:
+        (tmp_path / "model.json").write_text(content)
+        with pytest.raises(gaszoo.InputError, match=r"model\.json"):
+            gaszoo.load(tmp_path)
+
+
 def test_downloads_at_the_same_time(server):
     server.damage = lambda content: time.sleep(0.2) or content
     with ThreadPoolExecutor() as pool:
@@ -122,13 +177,25 @@ def test_downloads_at_the_same_time(server):
     )
 
 
-def test_a_hugging_face_repository(hosted, monkeypatch):
+@pytest.mark.parametrize(
+    ("ending", "wanted"),
+    [
+        ("/ours@v2", "v2"),
+        ("@v2/ours", "v2"),
+        ("@refs/pr/1/ours", "refs/pr/1"),
+        ("@a%2Fb/ours", "a/b"),
+    ],
+)
+def test_a_hugging_face_repository(hosted, monkeypatch, ending, wanted):
     def snapshot_download(repository, revision, allow_patterns):
-        assert (repository, revision) == ("acme/zoo", "v2") and "ours/model.json" in allow_patterns
+        assert (repository, revision) == (
+            "acme/zoo",
+            wanted,
+        ) and "ours/model.json" in allow_patterns
         return hosted
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
-    assert gaszoo.load("hf://acme/zoo/ours@v2").calibration.friction
+    assert gaszoo.load(f"hf://acme/zoo{ending}").calibration.friction
 
 
 def test_a_model_and_a_network_of_format_version_1_open_whole():

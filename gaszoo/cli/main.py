@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from gaszoo.cli.options import TRAINER_COMMANDS, parser
+from gaszoo.cli.outputs import guarding_files
 from gaszoo.errors import InputError
 from gaszoo.zoo.registry import models
 
@@ -21,6 +22,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
             _run(words)
     except InputError as error:
         sys.exit(f"gaszoo: {error}")
+    except OSError as error:
+        if error.filename is None:
+            raise
+        sys.exit(f"gaszoo: {error.filename}: {error.strerror}")
     except KeyboardInterrupt:
         sys.exit(130)
 
@@ -31,10 +36,18 @@ def _run(words: list[str]) -> None:
         return
     options = parser().parse_args(words)
     if options.command == "list":
-        summaries = {name: entry.summary for name, entry in models().items()}
-        if catalogue := os.environ.get("GASZOO_CATALOGUE"):
+        _list_models()
+        return
+    with guarding_files(options):
+        getattr(import_module("gaszoo.cli.commands"), options.command.replace("-", "_"))(options)
+
+
+def _list_models() -> None:
+    summaries = {name: entry.summary for name, entry in models().items()}
+    if catalogue := os.environ.get("GASZOO_CATALOGUE"):
+        try:
             listed = import_module("gaszoo.zoo.download").read_catalogue(catalogue)
             summaries |= {name: entry["summary"] for name, entry in listed.items()}
-        print("\n".join(f"{name:<21} {summary}" for name, summary in summaries.items()))
-    else:
-        getattr(import_module("gaszoo.cli.commands"), options.command.replace("-", "_"))(options)
+        except InputError as error:
+            warnings.warn(f"{error}; only the installed models are listed", stacklevel=2)
+    print("\n".join(f"{name:<21} {summary}" for name, summary in summaries.items()))

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tokenize import TokenError
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +61,8 @@ def simulate_scenarios(
         due, tqdm(finished, "Scenarios", len(due), disable=None if progress else True), strict=True
     ):
         states[number] = found
-        with replacing(paths[number], durable=False) as scratch:
+        # A cache that is read-only or full costs time, and nothing else.
+        with suppress(InputError), replacing(paths[number], durable=False) as scratch:
             np.save(scratch, found)
     return Scenarios(
         [
@@ -91,7 +93,7 @@ def on_cluster(address: str | None) -> Iterator[None]:
 def _cached(path: Path) -> np.ndarray | None:
     try:
         return np.load(path)
-    except (OSError, ValueError, EOFError):
+    except (OSError, ValueError, EOFError, TokenError):
         return None
 
 

@@ -11,9 +11,12 @@ import torch
 from torch import Tensor
 
 from gaszoo.errors import InputError
-from gaszoo.files import read_bytes, read_text, replacing
+from gaszoo.files import check_writable, read_bytes, replacing
 
 FORMAT_VERSION = 1
+_FIELD_TYPES: dict[str, type] = {"format_version": int}
+_FIELD_TYPES |= dict.fromkeys(("sha256", "task", "architecture"), str)
+_FIELD_TYPES |= dict.fromkeys(("architecture_settings", "module_settings", "card", "fitted"), dict)
 
 
 class Saved(NamedTuple):
@@ -42,32 +45,42 @@ def write_saved(saved: Saved, folder: Path) -> None:
     content = safetensors.torch.save(tensors)
     checksum = hashlib.sha256(content).hexdigest()
     weights = folder / weights_name(checksum)
-    with replacing(weights) as scratch:
+    check_writable(folder / "model.json")
+    earlier_weights = list(folder.glob("weights-????????????.safetensors"))
+    with replacing(weights, like=next(iter(earlier_weights), None)) as scratch:
         scratch.write_bytes(content)
     with replacing(folder / "model.json") as scratch:
         description = {"format_version": FORMAT_VERSION, "sha256": checksum} | description
         scratch.write_text(json.dumps(description, indent=2) + "\n", encoding="utf-8")
-    for earlier in folder.glob("weights-????????????.safetensors"):
+    for earlier in earlier_weights:
         if earlier != weights:
-            earlier.unlink()
+            earlier.unlink(missing_ok=True)
 
 
 def read_saved(folder: Path) -> Saved:
     if not (folder / "model.json").is_file():
         raise InputError("it has no model.json, so it is not a saved model")
+    description = parse_description(read_bytes(folder / "model.json"))
+    weights = folder / weights_name(description["sha256"])
+    content = read_bytes(weights) if weights.is_file() else b""
+    if hashlib.sha256(content).hexdigest() != description["sha256"]:
+        raise InputError(f"{weights.name} is missing or does not match its checksum")
+    fields = {name: description[name] for name in Saved._fields if name != "tensors"}
+    return Saved(**fields, tensors=safetensors.torch.load(content))
+
+
+def parse_description(content: bytes) -> dict[str, Any]:
+    """What a model.json holds, if it has every field and each is of the right type."""
     try:
-        description = json.loads(read_text(folder / "model.json"))
+        description = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"model.json is damaged: {error}") from None
+    for name, kind in _FIELD_TYPES.items():
+        if not isinstance(description, dict) or not isinstance(description.get(name), kind):
+            raise InputError(f"model.json is damaged: its {name} is missing or of the wrong type")
         if description["format_version"] > FORMAT_VERSION:
             raise InputError("it was saved by a newer gaszoo; upgrade to open it")
-        checksum = description["sha256"]
-        weights = folder / weights_name(checksum)
-        fields = {name: description[name] for name in Saved._fields if name != "tensors"}
-    except (json.JSONDecodeError, KeyError, TypeError) as error:
-        raise InputError(f"model.json is damaged: {error}") from None
-    content = read_bytes(weights) if weights.is_file() else b""
-    if hashlib.sha256(content).hexdigest() != checksum:
-        raise InputError(f"{weights.name} is missing or does not match its checksum")
-    return Saved(**fields, tensors=safetensors.torch.load(content))
+    return description
 
 
 def read_checkpoint(path: Path) -> Saved:

@@ -1,6 +1,7 @@
 """`load` and `finetune`, for any task."""
 
 import os
+import warnings
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -30,7 +31,12 @@ def load(model: PathLike, catalogue: PathLike | None = None) -> ZooModule:
                 f"its task '{saved.task}' is unknown; it needs a plugin or a newer gaszoo"
             )
         module_class: type[ZooModule] = resolve_name(task.module)
-        return module_class.from_saved(saved).eval()
+        try:
+            return module_class.from_saved(saved).eval()
+        except InputError:
+            raise
+        except Exception as error:  # settings of any shape reach any layer's constructor
+            raise InputError(f"model.json is damaged: {type(error).__name__}: {error}") from None
 
 
 def _locate(model: PathLike, catalogue: PathLike | None) -> Path:
@@ -38,9 +44,16 @@ def _locate(model: PathLike, catalogue: PathLike | None) -> Path:
         return Path(model)
     if download.is_address(model):
         return download.fetch_model(model)
-    listed = download.read_catalogue(str(catalogue)) if catalogue and "/" not in model else {}
-    if model in listed:
-        return download.fetch_listed(str(catalogue), listed[model])
+    listed = {}
+    try:
+        if catalogue and "/" not in model:
+            listed = download.read_catalogue(str(catalogue))
+        if model in listed:
+            return download.fetch_listed(str(catalogue), listed[model])
+    except InputError as error:
+        if model not in models() and not Path(model).exists():
+            raise
+        warnings.warn(f"{error}; the {model} on this machine is used", stacklevel=3)
     if model in models():
         weights = models()[model].weights
         return _locate(weights, None) if weights else WEIGHTS_FOLDER / model
