@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 import gaszoo
+from gaszoo.cli.outputs import quantile_path, schedule_path
 from gaszoo.formats.read import is_network
 
 _MOST_ROWS = 10
@@ -70,11 +71,7 @@ def convert(options: Namespace) -> None:
     gaszoo.write_network(network, output)
     print(f"{network}: {output}")
     if schedule is not None:
-        beside = (
-            output.with_name(f"{output.stem}-schedule.csv")
-            if output.is_file()
-            else output / "schedule.csv"
-        )
+        beside = schedule_path(options.output)
         gaszoo.write_table(schedule, beside)
         print(f"Its commands: {beside}")
 
@@ -151,7 +148,7 @@ def forecast(options: Namespace) -> None:
     quantiles = {level: result.quantile(level) for level in options.quantiles}
     gaszoo.write_table(result.point, output)
     for level, table in quantiles.items():
-        gaszoo.write_table(table, output.with_stem(f"{output.stem}-q{level:g}"))
+        gaszoo.write_table(table, quantile_path(options.output, level))
     if options.plot:
         result.plot(path=options.plot)
     _report(result.violations)

@@ -25,13 +25,13 @@ def _table_options(command: ArgumentParser) -> None:
     group.add_argument("--dayfirst", action=BooleanOptionalAction, help="how to read 01/02/2026")
     group.add_argument("--decimal", choices=(".", ","), help="how to read 1.234")
     group.add_argument("--sheet", help="of a workbook, if not the first")
-    group.add_argument("--tag", help="the column of tags in a long table")
+    group.add_argument("--tag", help="the column of tags in a long table, or several: A,B")
     group.add_argument("--value", help="its column of values")
     group.add_argument("--tags", help="a file of pairs: your tag or column, and our name for it")
     group.add_argument(
         "--duplicates", choices=("first", "last", "mean"), help="of rows at one time"
     )
-    group.add_argument("--step", help="average into steps of this length, as in 5min")
+    group.add_argument("--step", help="gather rows into steps of this length, as in 5min")
 
 
 def _model_options(command: ArgumentParser) -> None:

@@ -10,8 +10,8 @@ from gaszoo.files import check_writable, check_writable_folder, protecting
 from gaszoo.zoo.registry import WEIGHTS_FOLDER, models
 
 # What is read from a folder that is given as a network or as a model.
-_READ_IN_FOLDERS = ("nodes.csv", "links.csv", "gas.y*ml", "*.net", "*.cs")
-_READ_IN_FOLDERS += ("model.json", "weights-*.safetensors")
+_READ_IN_FOLDERS = ["nodes.csv", "links.csv", "gas.y*ml", "*.net", "*.cs"]
+_READ_IN_FOLDERS += ["model.json", "weights-*.safetensors"]
 # By command that writes a folder, the files to check before it works. Any others are refused
 # only when their turn comes, but refused all the same.
 _WRITTEN_IN_FOLDERS = {
