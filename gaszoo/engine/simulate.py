@@ -12,9 +12,20 @@ from gaszoo.engine.start import complete_state, is_complete, states_from_rows
 from gaszoo.engine.tracking import as_own_gas, output_bases, quality_table, track_schedule
 from gaszoo.engine.violations import warn_of_curtailment
 from gaszoo.errors import InputError, located, source_of
-from gaszoo.intake.columns import states_table, to_slots, with_states
+from gaszoo.intake.account import Account, with_inputs
+from gaszoo.intake.columns import (
+    bind,
+    column_names,
+    slots_of,
+    states_table,
+    with_cells,
+    with_states,
+)
+from gaszoo.intake.meanings import enter_table
+from gaszoo.intake.plans import read_plan
+from gaszoo.intake.readings import held_slots, read_logged
 from gaszoo.intake.record import read_record
-from gaszoo.network.layout import layout_of
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network, require_network
 from gaszoo.tables.times import in_time_order
 
@@ -37,6 +48,7 @@ def simulate(
     time is taken. `cell_km` and `step_s` are the longest cell and time step.
 
     Gas quality is tracked if the schedule sets any. `shares` adds each source's share at each node.
+    The result's `inputs` says what each column was read as.
     """
     network = require_network(network)
     for name, value in (("cell_km", cell_km), ("step_s", step_s)):
@@ -45,7 +57,10 @@ def simulate(
     with located(source_of(schedule, "schedule")):
         schedule = in_time_order(schedule)
         times = pd.DatetimeIndex(schedule.index)
-        commands = read_record(network, to_slots(network, schedule), times).commands
+        planned = read_plan(network, schedule)
+        commands = read_record(network, planned.copy(), times).commands
+    account = Account()
+    enter_table(account, "schedule", network, schedule, quality="sources")
     grid = build_grid(network, cell_km)
     step_s = min(step_s, max(commands.seconds[-1], 1.0))
     if grid.points * commands.seconds[-1] / step_s > MAX_CELL_STEPS:
@@ -54,7 +69,11 @@ def simulate(
     start = None
     if state is not None:
         with located(source_of(state, "state")):
-            given = to_slots(network, _row_at(state, times[0]))[:, : layout_of(network).states]
+            row = _row_at(state, times[0])
+            logged = read_logged(network, row)
+            given = held_slots(network, logged)[:, : layout_of(network).states]
+        enter_table(account, "state", network, row, is_plan=False)
+        logged.enter(account, "state")
         first = given
         if not is_complete(network, given):
             guess = complete_state(network, grid, commands.rows(slice(1)), given[0])
@@ -73,16 +92,34 @@ def simulate(
     warn_of_curtailment(
         network, commands.in_force().rows(ran), (counted if tracked else states)[ran], times[ran]
     )
-    table = with_states(network, schedule, states)
-    if tracked is None and network.gas.composition is None:
-        return table
-    quality = quality_table(network, tracked, schedule)
-    return pd.concat([table.drop(columns=quality.columns, errors="ignore"), quality], axis=1)
+    table = with_states(network, _with_ramps(network, schedule, planned, commands), states)
+    if tracked is not None or network.gas.composition is not None:
+        quality = quality_table(network, tracked, schedule)
+        table = pd.concat([table.drop(columns=quality.columns, errors="ignore"), quality], axis=1)
+    return with_inputs(table, account.table())
+
+
+def _with_ramps(
+    network: Network, schedule: pd.DataFrame, planned: np.ndarray, commands: Commands
+) -> pd.DataFrame:
+    """Blank set points that were ramped get their values, since in a record they would hold."""
+    layout = layout_of(network)
+    numbers = bind(network, column_names(schedule)).slot
+    blank = np.isnan(planned[:, numbers])
+    if not blank.any():
+        return schedule
+    setpoints = commands.setpoints.copy()
+    setpoints[:, layout.users] = np.nan
+    ran = np.full_like(planned, np.nan)
+    ran[:, slots_of(network).setpoints] = setpoints.reshape(len(ran), -1)
+    ran = ran[:, numbers]
+    moved = np.abs(np.diff(ran, axis=0, prepend=ran[:1])) > 0
+    return with_cells(network, schedule, ran, blank & moved)
 
 
 def _row_at(state: pd.Series | pd.DataFrame, time: pd.Timestamp) -> pd.DataFrame:
     if isinstance(state, pd.Series):
-        return state.to_frame().T
+        return state.to_frame().T.set_axis(pd.DatetimeIndex([time]))
     if len(state) > 1 and time not in state.index:
         raise InputError(f"it has no row at {time}, where the schedule starts")
-    return state if len(state) == 1 else state.loc[[time]]
+    return state.set_axis(pd.DatetimeIndex([time])) if len(state) == 1 else state.loc[[time]]

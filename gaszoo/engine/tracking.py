@@ -1,6 +1,5 @@
 """A simulation that tracks gas quality: its tracers, its start, and its results as columns."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from gaszoo.engine.steady import densities, steady_state
 from gaszoo.intake.columns import column_names, flow_bases, slots_of
 from gaszoo.intake.quality import (
     CALORIFIC,
+    calorific_scale,
     calorific_values,
     quality_columns,
     ramped,
@@ -25,7 +25,6 @@ from gaszoo.network.gas import Gas
 from gaszoo.network.iso6976 import COMPONENTS, MOLAR_MASS
 from gaszoo.network.layout import FLOW, PRESSURE, Commands, layout_of
 from gaszoo.network.network import Network
-from gaszoo.tables import units
 
 _START_PASSES = 8
 _Z_MIXTURES, _Z_PRESSURES = 24, 5
@@ -129,7 +128,7 @@ def _fit_z(gas: Gas, mixtures: np.ndarray, top_bar: float) -> np.ndarray:
     own_z, terms, logs = np.array([gas.z(top_bar * x) for x in shares]), [], []
     for blend in blends:
         composition = {name: x for name, x in zip(COMPONENTS, blend, strict=True) if x > 0}
-        mixed = replace(gas, composition=composition, molar_mass_g_mol=None)
+        mixed = gas.with_composition(composition)
         logs.append(np.log(own_z / [mixed.z(top_bar * x) for x in shares]))
         powers = shares[:, None] ** [1, 2, 3]
         terms.append(np.kron(powers, coupling.mixture_terms(tracers_of(gas, blend), own)))
@@ -237,11 +236,11 @@ def quality_table(
             found |= {f"{COMPONENTS[part]}_fraction": fractions[..., part] for part in parts}
         for k, source in enumerate(layout.terminal_ids[: tracers.shape[2] - stop]):
             found[f"share_of_{source}"] = tracers[..., stop + k]
-    found = {f"{CALORIFIC}_{unit}": calorific / units.CALORIFIC[unit].scale} | found
+    found = {f"{CALORIFIC}_{unit}": calorific / calorific_scale(network, unit)} | found
     names = [f"{node}.{quantity}" for quantity in found for node in network.node["id"][nodes]]
     values = list(found.values())
     if tracked is not None and len(tracked.components):
         sent = tracked.tracking.entering
         names += [f"{source}.{CALORIFIC}_{unit}" for source in layout.terminal_ids[layout.sources]]
-        values.append(sent[..., HEAT] / volume_m3_kg(gas, sent) / units.CALORIFIC[unit].scale)
+        values.append(sent[..., HEAT] / volume_m3_kg(gas, sent) / calorific_scale(network, unit))
     return pd.DataFrame(np.hstack(values), schedule.index, names, copy=False)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.errors import CurtailmentWarning, name_some
-from gaszoo.intake.columns import to_slots
+from gaszoo.intake.readings import held_slots, read_logged
 from gaszoo.intake.record import read_record
 from gaszoo.network.layout import FLOW, Commands, layout_of
 from gaszoo.network.network import Network
@@ -19,9 +19,8 @@ _MARGIN = 1e-4
 def find_violations(network: Network, states: pd.DataFrame) -> pd.DataFrame:
     """List what went wrong in the output of `simulate`, in the form of `Forecast.violations`."""
     states = in_time_order(states)
-    times, commands, values = read_record(
-        network, to_slots(network, states), pd.DatetimeIndex(states.index)
-    )
+    logged = read_logged(network, states)
+    times, commands, values = read_record(network, held_slots(network, logged), logged.times)
     return list_violations(network, commands.in_force(), values, times)
 
 

@@ -21,7 +21,7 @@ class Meaning(NamedTuple):
 
 
 NOTE = Meaning("", "it names nothing that this reads")
-Meanings = Sequence[Meaning] | Callable[[], Sequence[Meaning]]
+Meanings = Sequence[Meaning] | Callable[[], Sequence[Meaning] | pd.DataFrame]
 
 
 class _Screening(NamedTuple):
@@ -46,6 +46,7 @@ class Account:
             role: What the table is to the verb, such as "history" or "future".
             columns: Every column that the user gave.
             meanings: One per column, or a function that returns them when they are needed.
+                The function may also return their `rows_of`, if it keeps those.
         """
         self._tables[role] = columns, meanings
 
@@ -68,6 +69,12 @@ class Account:
         both._remarks = self._remarks + other._remarks
         return both
 
+    def only(self, role: str) -> "Account":
+        """A new account with the entries of one table."""
+        part = self.joined(Account())
+        part._tables = {role: self._tables[role]}
+        return part
+
     def table(self) -> pd.DataFrame:
         """A row per column of each table, with the number of its values that were `left_out`."""
         left_out: dict[tuple[str, object], int] = {}
@@ -79,15 +86,29 @@ class Account:
                 key = role, names[at]
                 left_out[key] = left_out.get(key, 0) + int(np.count_nonzero(causes[:, at]))
                 reasons.setdefault(key, []).extend(_described(causes[:, at], times))
-        rows = []
+        blocks = []
         for role, (columns, meanings) in self._tables.items():
             listed = meanings() if callable(meanings) else meanings
-            for column, (read_as, why) in zip(columns, listed, strict=True):
-                key = role, column
-                if key in reasons:
-                    why = "; ".join(filter(None, [why, *reasons[key]]))
-                rows.append((role, str(column), read_as, bool(read_as), left_out.get(key, 0), why))
-        return pd.DataFrame(rows, columns=COLUMNS).astype({"used": bool, "left_out": int})
+            block = listed if isinstance(listed, pd.DataFrame) else rows_of(role, columns, listed)
+            if any(key[0] == role for key in reasons):
+                keys = [(role, column) for column in columns]
+                whys = zip(block["why"], (reasons.get(key, ()) for key in keys), strict=True)
+                block = block.assign(
+                    left_out=[left_out.get(key, 0) for key in keys],
+                    why=["; ".join(filter(None, [why, *more])) for why, more in whys],
+                )
+            blocks.append(block)
+        return pd.concat(blocks or [rows_of("", [], [])], ignore_index=True)
+
+
+def rows_of(role: str, columns: Iterable[object], meanings: Sequence[Meaning]) -> pd.DataFrame:
+    """A table's rows in the account, before anything is left out."""
+    rows = [
+        (role, str(column), read_as, bool(read_as), 0, why)
+        for column, (read_as, why) in zip(columns, meanings, strict=True)
+    ]
+    types = dict.fromkeys(COLUMNS, "str") | {"used": "bool", "left_out": "int64"}
+    return pd.DataFrame(rows, columns=COLUMNS).astype(types)
 
 
 def _described(causes: np.ndarray, times: pd.Index) -> list[str]:

@@ -1,7 +1,6 @@
 """Column names of time tables, and the way between a user's table and our arrays."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.errors import InputError, suggest
+from gaszoo.intake.lookalikes import nearest_column, why_unbound
+from gaszoo.intake.names import is_note
 from gaszoo.network.layout import FLOW, PRESSURE, RATIO, layout_of
 from gaszoo.network.network import Network
 from gaszoo.network.schema import plain_name
@@ -17,6 +18,7 @@ from gaszoo.tables.cells import to_numbers
 from gaszoo.tables.times import covered_seconds
 
 _FAMILIES = {"bar": units.PRESSURE, "kg_s": units.FLOW, "kg": units.MASS, "": units.NO_UNIT}
+_EVERY_UNIT = units.PRESSURE | units.FLOW | units.AMOUNT | units.NO_UNIT
 _OUR_UNIT = {
     **dict.fromkeys(("pressure", "set_pressure", "set_outlet_pressure"), "bar"),
     **dict.fromkeys(("inflow", "outflow", "flow", "injection", "delivered"), "kg_s"),
@@ -42,6 +44,22 @@ class Slots:
         self.ids = {element for element, _ in self.number}
         lowered = {element.lower(): element for element in self.ids}
         self._lowered = lowered if len(lowered) == len(self.ids) else {}
+        # What a gauge reads above: the air at a node, or at the node that a set point holds.
+        self.air_bar = np.full(self.on.stop, np.nan)
+        self.air_bar[layout.pressure] = network.air_bar
+        outlets = network.link_to[layout.devices[: layout.regulators.stop]]
+        held = np.r_[layout.terminals, outlets]
+        self.air_bar[self.setpoints][PRESSURE::3] = network.air_bar[held]
+
+    def quantities(self, element: str) -> list[str]:
+        """The commands and states that an element has."""
+        return [quantity for quantity in _OUR_UNIT if (element, quantity) in self.number]
+
+    def takes_unit(self, slot: int, unit: str) -> bool:
+        """Whether a column for this slot may be in this unit."""
+        quantity = self.meaning[slot][1]
+        is_amount = quantity == "demand" and unit in units.AMOUNT
+        return is_amount or unit in _FAMILIES[_OUR_UNIT[quantity]]
 
     def split(self, column: object) -> tuple[str, str]:
         """A column's element, in the network's own letter case, and the rest of its name."""
@@ -93,29 +111,31 @@ class Binding(NamedTuple):
     offset: np.ndarray
     unit: tuple[str, ...]
     amounts: np.ndarray  # demands per row, such as kwh, rather than per second
+    unbound: dict[int, str]  # by position, why each other column is not read
 
 
 @lru_cache(maxsize=16)
 def bind(network: Network, names: tuple[str, ...]) -> Binding:
-    """Columns that are not a command or state of ours, such as notes, are left out."""
+    """Notes are left out, and a column that only resembles one of ours is refused."""
     slots = slots_of(network)
     bound: dict[int, tuple[int, str]] = {}
+    unbound = {}
     for position, name in enumerate(names):
         element, tail = slots.split(name)
         quantity, unit = _split_tail(tail)
-        if element and quantity:
+        if element and quantity and (unit in _EVERY_UNIT or not is_note(name)):
             slot = _slot(slots, name, element, quantity, unit)
             if slot in bound:
                 raise InputError(f"columns {names[bound[slot][0]]} and {name} give the same thing")
             bound[slot] = position, unit
-        elif element in slots.ids:
-            _refuse_misspelling(slots, name, element, tail)
+        else:
+            unbound[position] = why_unbound(slots, name)
     unit_names = tuple(unit for _, unit in bound.values())
     scale, offset = _conversions(network, list(bound), unit_names)
     positions = np.array([position for position, _ in bound.values()], dtype=int)
     numbers = np.array(list(bound), dtype=int)
     amounts = np.isin(unit_names, list(units.AMOUNT)) & (numbers >= slots.setpoints.start)
-    return Binding(positions, numbers, scale, offset, unit_names, amounts)
+    return Binding(positions, numbers, scale, offset, unit_names, amounts, unbound)
 
 
 @lru_cache(maxsize=1024)
@@ -132,22 +152,15 @@ def _slot(slots: Slots, name: str, element: str, quantity: str, unit: str) -> in
         hint = suggest(element, slots.ids)
         raise InputError(f"column {name}: the network has no element '{element}'.{hint}")
     if (element, quantity) not in slots.number:
-        own = [known for known in _OUR_UNIT if (element, known) in slots.number]
-        raise InputError(f"column {name}: {element} has no {quantity}, only {', '.join(own)}")
+        own = ", ".join(slots.quantities(element))
+        nearest = nearest_column(slots, element, f"{quantity}_{unit}")
+        raise InputError(
+            f"column {name}: {element} has no {quantity}, only {own}. Did you mean '{nearest}'?"
+        )
     slot = slots.number[element, quantity]
-    if unit not in _FAMILIES[_OUR_UNIT[quantity]] and not (
-        quantity == "demand" and unit in units.AMOUNT
-    ):
+    if not slots.takes_unit(slot, unit):
         raise InputError(f"column {name}: unknown unit '{unit}'; write it as in {slots.name(slot)}")
     return slot
-
-
-def _refuse_misspelling(slots: Slots, name: str, element: str, tail: str) -> None:
-    own = [slots.number.get((element, quantity)) for quantity in _OUR_UNIT]
-    tails = [slots.name(slot).rpartition(".")[2] for slot in own if slot is not None]
-    nearest = get_close_matches(plain_name(tail), tails, n=1, cutoff=0.8)
-    if nearest:
-        raise InputError(f"column {name} is not known. Did you mean '{element}.{nearest[0]}'?")
 
 
 def _conversions(
@@ -162,7 +175,8 @@ def _conversions(
         sign = -1.0 if quantity in ("demand", "delivered") else 1.0
         known[quantity, unit_name] = sign * network.gas.scale(unit), unit.offset
     scale, offset = np.array([known[key] for key in keys]).reshape(-1, 2).T
-    return scale.copy(), offset.copy()
+    air_bar = slots_of(network).air_bar[numbers]
+    return scale.copy(), np.where(offset != 0, air_bar, 0.0)
 
 
 def column_names(table: pd.DataFrame) -> tuple[str, ...]:
@@ -183,6 +197,11 @@ def fill_slots(network: Network, numbers: np.ndarray, values: np.ndarray) -> np.
 def bound_values(network: Network, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """The slots that the table has columns for, and those columns in our units."""
     binding = bind(network, column_names(table))
+    return binding.slot, in_our_units(binding, table, given_values(binding, table))
+
+
+def given_values(binding: Binding, table: pd.DataFrame) -> np.ndarray:
+    """The bound columns as they stand in the table. Do not write to the result."""
     used = table if len(binding.position) == table.shape[1] else table.iloc[:, binding.position]
     try:
         values = used.to_numpy(float, na_value=np.nan)
@@ -191,12 +210,33 @@ def bound_values(network: Network, table: pd.DataFrame) -> tuple[np.ndarray, np.
     if np.isinf(values).any():
         row, column = np.argwhere(np.isinf(values))[0]
         raise InputError(f"column {used.columns[column]} is infinite at {table.index[row]}")
-    values = values * binding.scale + binding.offset
+    return values
+
+
+def in_our_units(binding: Binding, table: pd.DataFrame, given: np.ndarray) -> np.ndarray:
+    """The table's `given_values` in bar absolute and kg/s."""
+    values = given * binding.scale + binding.offset
     if binding.amounts.any():
-        values[:, binding.amounts] /= covered_seconds(
-            table.index, used.columns[binding.amounts][0]
-        )[:, None]
-    return binding.slot, values
+        name = table.columns[binding.position[binding.amounts][0]]
+        values[:, binding.amounts] /= covered_seconds(table.index, name)[:, None]
+    return values
+
+
+def with_cells(
+    network: Network, table: pd.DataFrame, values: np.ndarray, chosen: np.ndarray
+) -> pd.DataFrame:
+    """The table with its `chosen` cells taken from `values`. Both are [rows, bound columns]."""
+    if not chosen.any():
+        return table
+    binding = bind(network, column_names(table))
+    theirs = (values - binding.offset) / binding.scale
+    if binding.amounts.any():
+        theirs[:, binding.amounts] *= covered_seconds(table.index, "")[:, None]
+    merged = np.where(chosen, theirs, given_values(binding, table))
+    changed = np.flatnonzero(chosen.any(axis=0))
+    table = table.copy()
+    table.isetitem(binding.position[changed].tolist(), merged[:, changed])
+    return table
 
 
 @lru_cache(maxsize=16)

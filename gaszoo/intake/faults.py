@@ -7,10 +7,10 @@ from scipy.ndimage import median_filter
 
 FEWEST_READINGS = 8
 _DAY_S = 86400.0
-_NINES = (99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 9999999)
+_NINES = (99, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, *(10**n - 1 for n in range(3, 10)))
 _FULL_REGISTERS = (32767, 32768, 65535, 2**31 - 1, 2**31, 2**32 - 1)
-_SENTINELS = np.array([*_NINES, 99999999, 999999999, 8888, *_FULL_REGISTERS], np.float32)
 _LARGEST_NUMBER = 1e19
+_SENTINELS = np.array([*_NINES, *_FULL_REGISTERS, _LARGEST_NUMBER], np.float32)
 # A spike is this many times the departure that a series passes in one reading of fifty.
 _BEYOND_HABIT = 3.0
 _BEYOND_HABIT_AT_AN_END = 2.5
@@ -20,16 +20,15 @@ _RARE_SHARE = 0.02
 def is_code(values: np.ndarray) -> np.ndarray:
     """Where a value, of either sign, is one that loggers write for no reading."""
     size = np.abs(values)
-    return np.isin(np.minimum(size, _LARGEST_NUMBER).astype(np.float32), _SENTINELS) | (
-        size >= _LARGEST_NUMBER
-    )
+    found = size >= _SENTINELS[0]
+    large = np.minimum(size[found], _LARGEST_NUMBER).astype(np.float32)
+    found[found] = np.isin(large, _SENTINELS)
+    return found
 
 
 def sentinels(series: np.ndarray) -> np.ndarray:
     """Codes such as -999, where they lie well outside the other readings."""
-    found = np.abs(series) >= _SENTINELS[0]
-    if found.any():
-        found[found] = is_code(series[found])
+    found = is_code(series)
     if not found.any():
         return found
     others = series[~found]
@@ -74,7 +73,7 @@ def is_running_total(series: np.ndarray, seconds: np.ndarray) -> bool:
     if (falls & ~resets).sum() > len(steps) // 100:
         return False
     # An even ramp is a plan, and a curve that flattens out is a flow that settles.
-    is_even = np.ptp(rises) < 0.01 * rises.mean()
+    is_even = len(np.unique(np.round(100 * rises / rises.mean()))) <= 2
     turns = np.count_nonzero(np.diff(np.sign(np.diff(rises))))
     return bool(not is_even and turns >= 2)
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from gaszoo.errors import InputError, located, suggest
 from gaszoo.intake.columns import column_names, slots_of
+from gaszoo.intake.names import is_note
 from gaszoo.network.iso6976 import COMPONENTS, component_name
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
@@ -23,6 +24,7 @@ _SUM_TOLERANCE = 5e-3
 class QualityColumns(NamedTuple):
     calorific: dict[int, tuple[int, str]]  # by node: the column's position and unit
     fractions: dict[int, dict[int, int]]  # by source node, then component: the position
+    superseded: list[int]  # the positions of measured values that a set quality overrules
 
     @property
     def unit(self) -> str:
@@ -33,7 +35,7 @@ class QualityColumns(NamedTuple):
 def quality_columns(network: Network, names: tuple[str, ...]) -> QualityColumns:
     """A source's measured calorific value stands in where nothing of its quality is set."""
     found, node = (
-        QualityColumns({}, {}),
+        QualityColumns({}, {}, []),
         dict(zip(network.node["id"], range(len(network.node)), strict=True)),
     )
     for position, name in enumerate(names):
@@ -43,6 +45,8 @@ def quality_columns(network: Network, names: tuple[str, ...]) -> QualityColumns:
             tail.startswith("set_"),
             units.split_unit(tail.removeprefix("set_"), CALORIFIC),
         )
+        if is_note(name):
+            continue
         if not element or (unit is None and not (is_set and tail.endswith("_fraction"))):
             continue
         with located(f"column {name}"):
@@ -55,12 +59,28 @@ def quality_columns(network: Network, names: tuple[str, ...]) -> QualityColumns:
                 found.fractions.setdefault(node[element], {})[component] = position
             elif unit not in units.CALORIFIC:
                 raise InputError(f"its unit must be one of {', '.join(units.CALORIFIC)}")
-            elif is_set or node[element] not in found.calorific:
+            elif node[element] not in found.calorific:
                 found.calorific[node[element]] = position, unit
+            elif is_set == _is_set(network, names[found.calorific[node[element]][0]]):
+                raise InputError(f"{names[found.calorific[node[element]][0]]} gives the same thing")
+            elif is_set:
+                found.superseded.append(found.calorific[node[element]][0])
+                found.calorific[node[element]] = position, unit
+            else:
+                found.superseded.append(position)
     for source in found.fractions.keys() & found.calorific.keys():
-        if "set_" not in plain_name(slots_of(network).split(names[found.calorific[source][0]])[1]):
-            del found.calorific[source]
+        if not _is_set(network, names[found.calorific[source][0]]):
+            found.superseded.append(found.calorific.pop(source)[0])
     return found
+
+
+def _is_set(network: Network, column: str) -> bool:
+    return plain_name(slots_of(network).split(column)[1]).startswith("set_")
+
+
+def calorific_scale(network: Network, unit: str) -> float:
+    """The MJ/m3, at the gas's reference temperature, in one of this unit."""
+    return network.gas.calorific_scale(units.CALORIFIC[unit])
 
 
 def _numbers(table: pd.DataFrame, positions: list[int]) -> np.ndarray:
@@ -77,7 +97,7 @@ def calorific_values(network: Network, table: pd.DataFrame) -> np.ndarray:
     values = np.full((len(table), len(network.node)), np.nan)
     positions = [position for position, _ in columns.values()]
     given = _numbers(table, positions) * [
-        units.CALORIFIC[unit].scale for _, unit in columns.values()
+        calorific_scale(network, unit) for _, unit in columns.values()
     ]
     wrong = (given < _PLAUSIBLE_MJ_M3[0]) | (given > _PLAUSIBLE_MJ_M3[1])
     for at in np.flatnonzero(2 * wrong.sum(axis=0) > (~np.isnan(given)).sum(axis=0)):

@@ -12,6 +12,10 @@ from gaszoo.network.network import Network
 from gaszoo.tables.times import elapsed_seconds
 
 _PLAUSIBLE_BAR = 0.5, 1000.0
+# Entries this close together are samples of a set point, however many rows lie between them.
+_SAMPLED_WITHIN_S = 1800.0
+# A terminal that is measured this far from a held set point is no longer on it: by channel.
+_ON_SETPOINT = {PRESSURE: 0.005, FLOW: 0.03}
 
 
 class Record(NamedTuple):
@@ -52,6 +56,37 @@ def read_record(network: Network, values: np.ndarray, times: pd.DatetimeIndex) -
         if len(ids):
             raise InputError(f"no command for {name_some(ids)}: add a column <id>.{needed}")
     return Record(times, commands, states)
+
+
+def hold_setpoints(network: Network, values: np.ndarray, times: pd.DatetimeIndex) -> None:
+    """Fill a record's blank set points in place: a historian logs them only when they change.
+
+    A demand is a measurement, and is left to ramp across its blanks.
+    """
+    layout = layout_of(network)
+    where = slots_of(network).setpoints
+    setpoints = values[:, where].reshape(len(values), -1, 3)
+    given = ~np.isnan(setpoints)
+    given = given[..., PRESSURE] | given[..., FLOW] | given[..., RATIO]
+    gappy = given.any(axis=0) & ~given.all(axis=0)
+    gappy[layout.users] = False
+    if not gappy.any():
+        return
+    seconds = elapsed_seconds(times)
+    actuators = np.flatnonzero(gappy)
+    before, after = _nearest_given(given[:, gappy])
+    holds = (seconds[after] - seconds[before] > _SAMPLED_WITHIN_S) | (before == after)
+    holds &= before < np.arange(len(values))[:, None]
+    held = np.take_along_axis(setpoints[:, gappy], before[..., None], axis=0)
+
+    sources = actuators[actuators < layout.sources.stop]
+    meters = {PRESSURE: layout.terminals[sources], FLOW: layout.terminal_flow.start + sources}
+    for channel, share in _ON_SETPOINT.items():
+        target = held[:, : len(sources), channel]
+        is_off = np.abs(values[:, meters[channel]] - target) > share * np.abs(target)
+        holds[:, : len(sources)] &= ~is_off
+    numbers = where.start + 3 * actuators[:, None] + np.arange(3)
+    values[:, numbers] = np.where(holds[..., None], held, setpoints[:, gappy])
 
 
 def commands_table(network: Network, commands: Commands, index: pd.Index) -> pd.DataFrame:

@@ -27,6 +27,7 @@ class Cause(IntEnum):
     SPIKE = 4
     FROZEN = 5
     CALIBRATION = 6
+    CONTRADICTED = 7
 
     @property
     def words(self) -> str:
@@ -39,6 +40,7 @@ class Cause(IntEnum):
             "a spike",
             "a frozen reading",
             "calibration gas",
+            "a reading that its neighbours contradict",
         )[self]
 
 

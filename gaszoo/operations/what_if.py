@@ -2,10 +2,13 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
 from gaszoo.errors import CurtailmentWarning, InputError, SolveError
+from gaszoo.intake.account import Account, with_inputs
+from gaszoo.intake.meanings import enter_table
 from gaszoo.models.surrogate.module import Surrogate
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
@@ -30,7 +33,8 @@ def what_if(
     """One row per schedule, best first by `margin`, `linepack` or `energy`.
 
     Schedules that curtail a user or cross a pressure limit come after all that do not, and
-    those that cannot be solved come last.
+    those that cannot be solved come last. The result's `inputs` accounts for the history, and
+    for the first schedule with each set of columns.
     """
     network = require_network(network)
     if rank_by not in CRITERIA:
@@ -42,12 +46,16 @@ def what_if(
     named = dict(schedules if isinstance(schedules, Mapping) else enumerate(schedules))
     futures, at_once = list(named.values()), max(_STATES_AT_ONCE // layout_of(network).states, 1)
 
+    accounts: list[Account] = []
+
     def scored(some: list[pd.DataFrame]) -> list[dict[str, float | str]]:
         try:
-            return [f.scores() for f in model.forecast_many(history, some, network=network)]
+            forecasts = model.forecast_many(history, some, network=network)
         except SolveError as error:
             half = len(some) // 2
             return scored(some[:half]) + scored(some[half:]) if half else [{"error": str(error)}]
+        accounts.append(forecasts[0].account)
+        return [forecast.scores() for forecast in forecasts]
 
     with warnings.catch_warnings(action="ignore", category=CurtailmentWarning):
         rows = [
@@ -63,4 +71,16 @@ def what_if(
     order = ["feasible", "curtailed_t", column]
     table = table.sort_values(order, ascending=[False, True, ascending], kind="stable")
     table.insert(0, "rank", range(1, len(table) + 1))
-    return table
+    return with_inputs(table, _inputs(network, accounts[0], named))
+
+
+def _inputs(
+    network: Network, first: Account, schedules: Mapping[Any, pd.DataFrame]
+) -> pd.DataFrame:
+    account = first.only("history")
+    headers: list[pd.Index] = []
+    for name, schedule in schedules.items():
+        if isinstance(schedule, pd.DataFrame) and not any(map(schedule.columns.equals, headers)):
+            headers.append(schedule.columns)
+            enter_table(account, f"schedule {name}", network, schedule)
+    return account.table()

@@ -1,25 +1,48 @@
 """`gaszoo check`: what a network or a table holds, and what in it looks wrong."""
 
-from typing import NamedTuple
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from gaszoo.errors import InputError, name_some
 from gaszoo.files import PathLike
-from gaszoo.intake.columns import bind, column_names, to_slots
-from gaszoo.intake.quality import calorific_values, quality_columns, source_fractions
-from gaszoo.intake.readings import wild_spikes
+from gaszoo.intake.account import Account, Meaning
+from gaszoo.intake.columns import column_names
+from gaszoo.intake.lookalikes import NOTE
+from gaszoo.intake.meanings import meanings
+from gaszoo.intake.quality import calorific_values, source_fractions
+from gaszoo.intake.readings import held_slots, read_logged
 from gaszoo.intake.record import read_record
+from gaszoo.intake.screening import AIR_TEMPERATURE, ANY, DAY_S, WITHDRAWAL, Cause, screen
 from gaszoo.network.network import Network
-from gaszoo.tables.times import in_time_order
+from gaszoo.network.schema import plain_name
+from gaszoo.tables.times import elapsed_seconds, in_time_order
 
 _STUCK_ROWS = 24
+_MOST_REFUSALS = 10
+_MEASURED = r"\.(?:pressure|calorific|inflow|outflow)|temperature"
+_LABELS = {Cause.SPIKE: "Lone spikes"}
+# By the start of a column's quantity. Its unit is not known here, so only ratios are judged.
+_KINDS = {
+    r"demand|delivered": WITHDRAWAL._replace(least_spike=0.5),
+    r"temperature_c$": AIR_TEMPERATURE,
+    r"pressure": ANY._replace(least_spike=0.4, is_relative=True),
+    r"(set_)?calorific": ANY._replace(least_spike=0.02, is_relative=True),
+    r"open$|running$|set_|\w*flow|injection": ANY,
+    r"": ANY._replace(least_spike=1.0, is_relative=True),
+}
 
 
-class Checked(NamedTuple):
+@dataclass
+class Checked:
+    """`inputs` has a row per column of a table, as `Forecast.inputs` does."""
+
     summary: str
     findings: list[str]
+    inputs: pd.DataFrame = field(default_factory=lambda: Account().table(), compare=False)
 
     def __str__(self) -> str:
         return "\n".join(
@@ -52,7 +75,7 @@ def check(
     return checked
 
 
-def _listed(found: dict[str, np.ndarray | pd.Index]) -> list[str]:
+def _listed(found: Mapping[str, np.ndarray | pd.Index]) -> list[str]:
     return [f"{what}: {name_some(names)}" for what, names in found.items() if len(names)]
 
 
@@ -92,12 +115,11 @@ def _network(network: Network) -> Checked:
 
 
 def _table(table: pd.DataFrame, network: Network | None) -> Checked:
-    numbers, steps = table.select_dtypes("number").astype(float), pd.Series(table.index).diff()
-    step, names = steps.median(), numbers.columns
-    values, is_measured = (
-        numbers.to_numpy(),
-        names.astype(str).str.contains(r"\.(?:pressure|calorific|inflow|outflow)|temperature"),
-    )
+    numbers = table.select_dtypes("number").astype(float)
+    names = numbers.columns
+    steps = pd.Series(table.index).diff()
+    step = steps.median()
+    is_measured = names.astype(str).str.contains(_MEASURED)
     repeats = (numbers.loc[:, is_measured].diff() == 0).rolling(_STUCK_ROWS).min().max() == 1
     found = {
         "Gaps end at": table.index[steps > 3 * step],
@@ -105,29 +127,68 @@ def _table(table: pd.DataFrame, network: Network | None) -> Checked:
         "Empty": names[numbers.isna().all()],
         "More than a tenth blank": names[numbers.isna().mean().between(0.1, 1, "neither")],
         f"The same for {_STUCK_ROWS} rows, so perhaps stuck": repeats.index[repeats],
-        "Lone spikes": names[wild_spikes(values, np.full(len(names), 0.5)).any(axis=0)],
         "Negative": names[
             (numbers < 0).any() & names.astype(str).str.contains(r"demand|pressure_bar$")
         ],
     }
-    findings = _listed(found)
+    account = Account()
+    findings = _listed(found) + _screened(numbers, account)
+    account.read("table", table.columns, [Meaning("", "no network was given")] * table.shape[1])
     if network is not None:
-        try:
-            columns, used = column_names(table), set[int]()
-            quality = quality_columns(network, columns)
-            used.update(
-                bind(network, columns).position.tolist(),
-                (at for at, _ in quality.calorific.values()),
-            )
-            used.update(at for parts in quality.fractions.values() for at in parts.values())
-            findings += _listed({"Not of this network": table.columns.delete(list(used))})
-            calorific_values(network, table)
-            source_fractions(network, table)
-            read_record(network, to_slots(network, table), pd.DatetimeIndex(table.index))
-        except InputError as error:
-            findings.append(str(error))
+        findings += _against_network(table, network, account)
     summary = (
         f"{len(table):,} rows and {table.shape[1]:,} columns from {table.index[0]} to "
         f"{table.index[-1]}, mostly {step} apart"
     )
-    return Checked(summary, findings)
+    return Checked(summary, findings, account.table())
+
+
+def _screened(numbers: pd.DataFrame, account: Account) -> list[str]:
+    """Each column by itself, as the kind of reading that its name suggests."""
+    seconds = elapsed_seconds(pd.DatetimeIndex(numbers.index))
+    values = numbers.to_numpy()
+    causes = np.zeros(numbers.shape, np.int8)
+    refusals = []
+    for at, name in enumerate(numbers.columns):
+        tail = plain_name(str(name).rpartition(".")[2])
+        quantity = next(kind for pattern, kind in _KINDS.items() if re.match(pattern, tail))
+        try:
+            causes[:, [at]] = screen(values[:, [at]], seconds, [name], quantity, [DAY_S]).causes
+        except InputError as error:
+            refusals.append(str(error))
+    account.screened("table", numbers.columns.tolist(), numbers.index, causes)
+    found = {
+        _LABELS.get(cause, f"Has {cause.words}"): numbers.columns[(causes == cause).any(axis=0)]
+        for cause in Cause
+        if cause != Cause.SOUND
+    }
+    return _listed(found) + refusals[:_MOST_REFUSALS]
+
+
+def _against_network(table: pd.DataFrame, network: Network, account: Account) -> list[str]:
+    """Where a verb would stop at the first wrong name, this lists them all."""
+    refused = {}
+    try:
+        meanings(network, column_names(table), False, "all")
+    except InputError:
+        for name in table.columns:
+            try:
+                meanings(network, (name,), False, "all")
+            except InputError as error:
+                refused[name] = str(error)
+    findings = [*refused.values()][:_MOST_REFUSALS]
+    findings += _listed({"Also refused": pd.Index([*refused][_MOST_REFUSALS:])})
+    rest = table.drop(columns=[*refused])
+    try:
+        read = dict(zip(rest, meanings(network, column_names(rest), False, "all"), strict=True))
+        read |= {name: Meaning("", why) for name, why in refused.items()}
+        account.read("table", table.columns, [read[name] for name in table.columns])
+        foreign = [name for name, meaning in read.items() if meaning.why == NOTE]
+        findings += _listed({"Not of this network": pd.Index(foreign)})
+        calorific_values(network, rest)
+        source_fractions(network, rest)
+        logged = read_logged(network, rest)
+        read_record(network, held_slots(network, logged), logged.times)
+    except InputError as error:
+        findings.append(str(error))
+    return findings

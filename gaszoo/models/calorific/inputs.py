@@ -10,9 +10,10 @@ import pandas as pd
 from gaszoo.engine.start import anchored
 from gaszoo.errors import InputError, located, name_some, source_of
 from gaszoo.estimation.offtakes import claim_offtakes, unmetered_users
+from gaszoo.estimation.vetting import vetted
 from gaszoo.intake.columns import slots_of, to_slots
 from gaszoo.intake.quality import CALORIFIC, calorific_values, ramped, source_fractions
-from gaszoo.intake.readings import read_readings
+from gaszoo.intake.readings import thinned
 from gaszoo.intake.record import read_record
 from gaszoo.models.calorific.series import Continued, continued
 from gaszoo.network.layout import FLOW, Commands, layout_of
@@ -127,7 +128,7 @@ def _commands(
     smooth: bool,
 ) -> tuple[Commands, float]:
     layout, step_s = layout_of(network), seconds[1] - seconds[0]
-    times, past, _ = read_readings(network, history, step_s)
+    times, past, _ = thinned(network, vetted(network, history), step_s)
     ahead, on = to_slots(network, future), past[:, slots_of(network).on]
     on[:, np.isnan(on).all(axis=0)] = 1.0
     given = ~np.isnan(ahead[:, slots_of(network).setpoints].reshape(len(ahead), -1, 3)).all(

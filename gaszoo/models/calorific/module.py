@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from gaszoo.engine.tracking import terminal_bases
 from gaszoo.errors import InputError, located, name_some, source_of
 from gaszoo.intake.columns import column_names
-from gaszoo.intake.quality import CALORIFIC, quality_columns
+from gaszoo.intake.quality import CALORIFIC, calorific_scale, quality_columns
 from gaszoo.models.calorific.evidence import Carried, carry_inputs, gather_evidence
 from gaszoo.models.calorific.inputs import HORIZON_H, Inputs, read_inputs
 from gaszoo.models.calorific.outcome import QualityForecast
@@ -22,7 +22,6 @@ from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
 from gaszoo.tables.resample import hourly_before, rows_at
 from gaszoo.tables.times import checked_future, in_time_order
-from gaszoo.tables.units import CALORIFIC as CALORIFIC_UNITS
 from gaszoo.training.module import Comparison, ZooModule
 
 HISTORY_USED = pd.Timedelta(days=21)
@@ -137,7 +136,7 @@ def calorific_names(
         f"{node}.{CALORIFIC}_{unit}" if position is None else table.columns[position]
         for node, (position, unit) in zip(network.node["id"][nodes], found, strict=True)
     ]
-    return names, np.array([CALORIFIC_UNITS[unit].scale for _, unit in found])
+    return names, np.array([calorific_scale(network, unit) for _, unit in found])
 
 
 def _warn_of_older_gas(network: Network, inputs: Inputs, carried: Carried) -> None:

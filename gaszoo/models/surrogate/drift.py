@@ -14,6 +14,13 @@ LEADS_H = (0.5, 1.0, 2.0, 3.0, 4.5, 6.0)
 _MEMORIES_H = (0.01, 0.25, 0.75, 2.0, 6.0, 24.0)
 _ENOUGH_ROWS = 12
 _SLIGHT = 1e-3  # the model is off by this much just after a switch
+# Relative to a meter's size. A short record also holds the error of the state that it starts from.
+_GROSS_PRESSURE = 0.005
+_GROSS_FLOW = 0.25
+_UNSETTLED = 0.02
+# The most that an event moves a pressure that comes straight back, and any other reading.
+_PASSING_EVENT = 0.1
+_LASTING_EVENT = 2.0
 _SIGNIFICANT = 5.0  # chi-squared, for the best of several memories
 
 
@@ -24,11 +31,48 @@ def noise_of(residuals: np.ndarray) -> np.ndarray:
 
 
 def spikes_in(residuals: np.ndarray) -> np.ndarray:
-    """Lone outliers. The last row has no later one to judge it by."""
+    """Lone outliers, however slight. The last row has no later one to judge it by."""
     held = pd.DataFrame(residuals).ffill().bfill().fillna(0).to_numpy()
     calm = median_filter(held, (5, 1), mode="nearest")
     found = np.abs(residuals - calm) > 6 * noise_of(residuals) + 2 * _SLIGHT
     return found & (len(residuals) >= _ENOUGH_ROWS)
+
+
+def gross_spikes(
+    readings: np.ndarray, residuals: np.ndarray, is_pressure: np.ndarray
+) -> np.ndarray:
+    """Outliers that no error of the model explains, in any row of however short a record.
+
+    An event that the commands do not show moves more than one meter, and is kept.
+    """
+    departure = _off_median(residuals)
+    least = np.where(is_pressure, _GROSS_PRESSURE, _GROSS_FLOW)
+    if len(residuals) >= _ENOUGH_ROWS:
+        least = least + 6 * noise_of(residuals)
+    else:
+        least = least + _UNSETTLED
+    found = np.abs(departure) > least
+    if not found.any():
+        return found
+    # Where the model jumped and the meter did not, the meter is not to blame.
+    found &= _off_median(readings) * departure > 0.5 * departure**2
+    sizes = np.nan_to_num(np.abs(departure))
+    for row, meter in np.argwhere(found):
+        size = sizes[row, meter]
+        is_shared = ((is_pressure == is_pressure[meter]) & (sizes[row] > 0.15 * size)).sum() > 1
+        came_back = row < len(found) - 1 and is_pressure[meter]
+        beyond_any_event = _PASSING_EVENT if came_back else _LASTING_EVENT
+        found[row, meter] = not is_shared or size > beyond_any_event
+    return found
+
+
+def _off_median(values: np.ndarray) -> np.ndarray:
+    """Each value less the median of the five around it in its column, blanks aside."""
+    order = np.argsort(~np.isnan(values), axis=0, kind="stable")
+    packed = pd.DataFrame(np.take_along_axis(values, order, axis=0)).bfill().fillna(0).to_numpy()
+    calm = np.empty_like(values)
+    np.put_along_axis(calm, order, median_filter(packed, (5, 1), mode="mirror"), axis=0)
+    return values - calm
 
 
 class Drift(NamedTuple):

@@ -41,10 +41,13 @@ def finetune(
         scada = Scada(network, in_time_order(data), model)
         tuned = calibrate(scada, steps or 160, progress) if scada.has_readings else None
         if tuned is None:
-            return _trained(model, _simulated(_typical_case(scada)), steps, progress)
-        if isinstance(model.net, SolveNet):
-            return tuned
-        return _trained(tuned, _reconstructed(scada, tuned), steps, progress)
+            tuned = _trained(model, _simulated(_typical_case(scada)), steps, progress)
+        elif not isinstance(model.net, SolveNet):
+            tuned = _trained(tuned, _reconstructed(scada, tuned), steps, progress)
+    report = Report.from_json(tuned.card["finetune"])
+    report.inputs = scada.inputs()
+    tuned.card["finetune"] = report.to_json()
+    return tuned
 
 
 def _guessed_case(network: Network) -> Case:

@@ -13,10 +13,11 @@ from torch import Tensor, nn
 from gaszoo.engine.run import refuse_contradictions
 from gaszoo.engine.violations import warn_of_curtailment
 from gaszoo.errors import InputError, located, source_of
+from gaszoo.intake.account import with_inputs
 from gaszoo.models.surrogate.calibration import Calibration
 from gaszoo.models.surrogate.intervals import Errors, Widths, fit_widths, with_measured
 from gaszoo.models.surrogate.loss import rolling_loss
-from gaszoo.models.surrogate.outcome import NetworkForecast
+from gaszoo.models.surrogate.outcome import Course, NetworkForecast
 from gaszoo.models.surrogate.reconstruct import reconstruct
 from gaszoo.models.surrogate.request import Plan, Request
 from gaszoo.models.surrogate.solve_net import SolveNet
@@ -160,9 +161,13 @@ class Surrogate(ZooModule):
                 for number, origin, rows in zip(
                     numbers, window.history[:, -1], states, strict=True
                 ):
-                    ends = self._asked_rows(request, plans[number], origin, rows)
-                    parts = request.network, request.history, *plans[number][:2], *ends, widths
-                    forecasts[number] = NetworkForecast(*parts)
+                    plan = plans[number]
+                    course = self._course(request, plan, origin, rows)
+                    tables = request.history, plan.future
+                    account = request.account(plan.future)
+                    forecasts[number] = NetworkForecast(
+                        request.network, *tables, course, widths, account
+                    )
         return [forecasts[number] for number in range(len(plans))]
 
     def reconstruct(self, record: pd.DataFrame, *, network: Network | None = None) -> pd.DataFrame:
@@ -185,11 +190,12 @@ class Surrogate(ZooModule):
             sizes = net.contributions(self._as_estimated(request, window)).double().numpy()
         gated = sizes.sum(axis=(0, 1)) > 0
         shares = (sizes / (sizes.sum(axis=0) + 1e-12))[..., gated]
-        times = request.times[-1] + pd.to_timedelta(window.seconds[HISTORY_ROWS:], "s")
+        last_reading = request.past.times[request.past.seen - 1]
+        times = last_reading + pd.to_timedelta(window.seconds[HISTORY_ROWS:], "s")
         ids, kinds = (
             np.r_[network.node[name], network.link[name]][gated] for name in ("id", "kind")
         )
-        return pd.DataFrame(
+        table = pd.DataFrame(
             {
                 "time": times.repeat(len(ids)),
                 "element": np.tile(ids, len(times)),
@@ -198,6 +204,7 @@ class Surrogate(ZooModule):
                 "command_share": shares[1].ravel(),
             }
         )
+        return with_inputs(table, request.account(plans[0].future).table())
 
     def physics(self) -> SolveNet:
         """What estimates the states that a history lacks."""
@@ -220,19 +227,23 @@ class Surrogate(ZooModule):
             return window
         return replace(window, history=window.history + request.replay.correction_at(np.zeros(1)))
 
-    def _asked_rows(
-        self, request: Request, plan: Plan, origin: np.ndarray, rows: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        network, steps = request.network, plan.steps.seconds[HISTORY_ROWS - 1 :]
+    def _course(self, request: Request, plan: Plan, origin: np.ndarray, rows: np.ndarray) -> Course:
+        network = request.network
+        steps = plan.steps.seconds[HISTORY_ROWS - 1 :]
         refuse_contradictions(network, rows, steps, first_row=1)
-        seconds = np.r_[0, plan.commands.seconds]
+        blind_s = request.past.blind_s
+        # After a blank tail, the intervals also need the way from the last reading.
+        since_reading = steps[steps < blind_s - 1e-6]
+        seconds = np.r_[since_reading, blind_s, plan.commands.seconds]
         states = rows_at(seconds, steps, np.vstack([origin, rows]))
         states[1:, np.isnan(rows[0])] = np.nan
-        warn_of_curtailment(network, plan.commands, states[1:], plan.future.index)
+        ahead = slice(-len(plan.future), None)
+        warn_of_curtailment(network, plan.commands, states[ahead], plan.future.index)
         if request.replay is not None:
             corrected = slice(None if isinstance(self.net, SolveNet) else 1)
             states[corrected] = request.replay.corrected(states[corrected], seconds[corrected])
-        return states[0], states[1:]
+        commands = plan.commands._replace(seconds=plan.commands.seconds - blind_s)
+        return Course(seconds, states, commands)
 
     def _widths(self, request: Request) -> dict[str, Widths]:
         """Until it is tuned, a model's own replay of the history shows how wrong it can be."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from gaszoo.engine.margins import crossings, operating_scores, pressure_margin_bar
 from gaszoo.engine.violations import list_violations
 from gaszoo.files import PathLike
+from gaszoo.intake.account import Account
 from gaszoo.intake.columns import states_table
 from gaszoo.models.surrogate.intervals import Widths, margin
 from gaszoo.network.layout import Commands, layout_of
@@ -20,27 +21,35 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+class Course(NamedTuple):
+    """Rows from the last reading on. They end with the history's end, then the future's rows."""
+
+    seconds: np.ndarray  # since the last reading
+    states: np.ndarray  # [rows, S], NaN where the model forecasts nothing
+    commands: Commands  # in force at the future's rows, with seconds since the history's end
+
+
 class NetworkForecast(Forecast):
-    """`states` [T, S] follow `origin` [S], and are NaN where the model forecasts nothing."""
+    """Every pressure and flow at the times of `future`."""
 
     def __init__(
         self,
         network: Network,
         history: pd.DataFrame,
         future: pd.DataFrame,
-        commands: Commands,
-        origin: np.ndarray,
-        states: np.ndarray,
+        course: Course,
         widths: Callable[[], dict[str, Widths]],
+        account: Account,
     ) -> None:
-        self.network, self.history, self._future, self._commands = (
-            network,
-            history,
-            future,
-            commands,
-        )
-        self._origin, self._states, self._widths = origin, states, widths
-        super().__init__(self._table(states), history)
+        self.network = network
+        self.history = history
+        self._future = future
+        self._course = course
+        self._commands = course.commands
+        self._origin = course.states[-len(future) - 1]
+        self._states = course.states[-len(future) :]
+        self._widths = widths
+        super().__init__(self._table(self._states), history, account)
 
     def _table(self, states: np.ndarray) -> pd.DataFrame:
         table = states_table(self.network, states, self._future.index, self._future, self.history)
@@ -63,26 +72,35 @@ class NetworkForecast(Forecast):
         return self._table(self._states + change)
 
     def _margins(self, level: float) -> np.ndarray:
-        layout, leads_h = layout_of(self.network), self._commands.seconds / 3600
-        origin = np.where(np.isnan(self._origin), self._states[0], self._origin)
-        change = margin(self._widths()["flow"], level, leads_h, self._states, origin)
+        layout = layout_of(self.network)
+        widths = self._widths()
+        leads_h = self._course.seconds[1:] / 3600
+        states = self._course.states[1:]
+        origin = np.where(np.isnan(self._course.states[0]), states[0], self._course.states[0])
+        change = margin(widths["flow"], level, leads_h, states, origin)
         for part in (layout.pressure, layout.linepack):
-            states = self._states[:, part]
-            wanted = margin(self._widths()["pressure"], level, leads_h, states, origin[part])
-            change[:, part] = np.maximum(wanted, -0.9 * states)
-        return change
+            wanted = margin(widths["pressure"], level, leads_h, states[:, part], origin[part])
+            change[:, part] = np.maximum(wanted, -0.9 * states[:, part])
+        return change[-len(self._states) :]
+
+    @property
+    def horizon(self) -> pd.Timestamp:
+        """The last time that is forecast. Warnings and violations say nothing of later ones."""
+        return self.point.index[-1]
 
     def early_warning(self, coverage: float = 0.9) -> pd.DataFrame:
         """Each node that crosses a pressure limit, or may within its interval, earliest first.
 
         `time` is when the forecast crosses, between rows, and `earliest` when the interval does.
+        `checked_until` is the end of the forecast, after which nothing is known.
         """
         bar = np.vstack([self._origin, self._states])[:, layout_of(self.network).pressure]
         doubt = np.zeros_like(bar)
         if self.has_intervals:
             doubt[1:] = self._margins((1 + coverage) / 2)[:, : bar.shape[1]]
         seconds = np.r_[0, self._commands.seconds]
-        return crossings(self.network, self.history.index[-1], seconds, bar, doubt)
+        found = crossings(self.network, self.history.index[-1], seconds, bar, doubt)
+        return found.assign(checked_until=self.horizon)
 
     def scores(self) -> dict[str, float | str]:
         """Curtailment, the tightest pressure margin, final line pack, and compressor energy."""

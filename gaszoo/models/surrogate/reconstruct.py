@@ -5,8 +5,11 @@ import pandas as pd
 
 from gaszoo.errors import InputError
 from gaszoo.estimation.offtakes import claim_offtakes
-from gaszoo.intake.columns import to_slots, with_states
-from gaszoo.intake.readings import SHORTEST_STEP_S, read_readings
+from gaszoo.estimation.vetting import vetted
+from gaszoo.intake.account import Account, with_inputs
+from gaszoo.intake.columns import fill_slots, with_cells, with_states
+from gaszoo.intake.meanings import enter_table
+from gaszoo.intake.readings import SHORTEST_STEP_S, thinned
 from gaszoo.intake.record import read_record
 from gaszoo.models.surrogate.calibration import Calibration
 from gaszoo.models.surrogate.drift import smoothed
@@ -21,16 +24,24 @@ from gaszoo.tables.times import in_time_order
 def reconstruct(
     network: Network, table: pd.DataFrame, physics: SolveNet, calibration: Calibration
 ) -> pd.DataFrame:
-    table, layout = in_time_order(table), layout_of(network)
-    times, values, _ = read_readings(network, table, SHORTEST_STEP_S)
+    """Readings that are not believed give way to the simulation, as blanks do."""
+    table = in_time_order(table)
+    logged = vetted(network, table)
+    times, values, row_of = thinned(network, logged, SHORTEST_STEP_S)
     if len(times) < 2:
         raise InputError("it must span 5 min or more")
     offtakes = claim_offtakes(network, values, calibration.offtakes)
     _, commands, readings = read_record(network, values, times)
     replay = Replay(network, physics, calibration, commands, readings, offtakes)
+    logged = replay.judged(logged, row_of)
+
     states = replay.states + replay.spread(smoothed(replay.residuals, replay.seconds))
     asked_s = (table.index - times[0]).total_seconds().to_numpy()
-    measured = to_slots(network, table)[:, : layout.states]
-    measured[:, layout.pressure][measured[:, layout.pressure] <= 0] = np.nan
+    believed = np.where(logged.causes > 0, np.nan, logged.values)
+    measured = fill_slots(network, logged.binding.slot, believed)[:, : layout_of(network).states]
     filled = np.where(np.isnan(measured), rows_at(asked_s, replay.seconds, states), measured)
-    return with_states(network, table, filled)
+    repaired = with_cells(network, table, logged.values, logged.causes > 0)
+    account = Account()
+    enter_table(account, "record", network, table, is_plan=False)
+    logged.enter(account, "record")
+    return with_inputs(with_states(network, repaired, filled), account.table())

@@ -14,12 +14,14 @@ from gaszoo.engine.start import anchored
 from gaszoo.errors import InputError
 from gaszoo.estimation.offtakes import Offtakes, missing_offtake
 from gaszoo.intake.columns import slots_of
-from gaszoo.intake.readings import SHORTEST_STEP_S, stuck
+from gaszoo.intake.readings import SHORTEST_STEP_S, Logged, stuck
+from gaszoo.intake.screening import Cause
 from gaszoo.models.surrogate.calibration import Calibration, by_meter
 from gaszoo.models.surrogate.drift import (
     LEADS_H,
     beyond_noise,
     fit_drift,
+    gross_spikes,
     lasting_residual,
     spikes_in,
 )
@@ -45,6 +47,7 @@ class Replay:
     """`states` [rows, S] are simulated, and `residuals` [rows, meters] what the meters add.
 
     The run starts from a steady state shifted to the first readings, which it soon forgets.
+    `causes` [rows, meters] says why a reading was not believed.
     """
 
     def __init__(
@@ -65,6 +68,7 @@ class Replay:
         self.offsets = by_meter(calibration.offsets, network, self.meters)
         self._noise = by_meter(calibration.noise, network, self.meters)
         self._log_factors = calibration.log_factors(network)
+        self.causes = np.zeros((len(readings), len(self.meters)), np.int8)
         readings = readings.copy()
         readings[:, self.meters] -= self.offsets
 
@@ -104,11 +108,15 @@ class Replay:
 
     def _believed(self, readings: np.ndarray) -> np.ndarray:
         simulated = self.states[:, self.meters]
-        self.stuck = stuck(readings, simulated, self.seconds)
-        readings = np.where(self.stuck, np.nan, readings)
+        stuck_cells = stuck(readings, simulated, self.seconds)
+        readings = np.where(stuck_cells, np.nan, readings)
         self._refuse_wrong_units(readings, simulated)
-        self.spikes = spikes_in((readings - simulated) / self.sizes)
-        return np.where(self.spikes, np.nan, readings)
+        residuals = (readings - simulated) / self.sizes
+        spikes = gross_spikes(readings / self.sizes, residuals, self.is_pressure)
+        self.causes[stuck_cells] = Cause.FROZEN
+        self.causes[spikes] = Cause.SPIKE
+        # Slighter outliers are as likely the model's, and are only kept out of its correction.
+        return np.where(spikes | spikes_in(residuals), np.nan, readings)
 
     def _refuse_wrong_units(self, readings: np.ndarray, simulated: np.ndarray) -> None:
         layout = layout_of(self.network)
@@ -126,6 +134,18 @@ class Replay:
                 f"{slots_of(self.network).name(self.meters[at])} is about {typical[at]:.4g} where "
                 f"the commands give {expected[at]:.4g}; check the unit in that column's name"
             )
+
+    def judged(self, logged: Logged, row_of: np.ndarray) -> Logged:
+        """The record without the readings that were not believed. `row_of` is from `thinned`."""
+        if not self.causes.any():
+            return logged
+        numbers = logged.binding.slot
+        causes = np.zeros((row_of[-1] + 1, slots_of(self.network).on.stop), np.int8)
+        causes[: len(self.causes), self.meters] = self.causes
+        causes = causes[:, numbers][row_of]
+        for cause in (Cause.FROZEN, Cause.SPIKE):
+            logged = logged.without(causes == cause, cause)
+        return logged
 
     def inside_at(self, seconds: np.ndarray) -> State:
         """The state on the mesh at times near the end."""

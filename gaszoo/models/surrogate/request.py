@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gaszoo.engine.start import is_complete
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.estimation.offtakes import Offtakes, carried_on, claim_offtakes
-from gaszoo.intake.columns import bind, column_names, slots_of, to_slots
-from gaszoo.intake.readings import SHORTEST_STEP_S, read_readings
+from gaszoo.intake.account import Account
+from gaszoo.intake.meanings import enter_table
+from gaszoo.intake.plans import read_plan, require_commands
 from gaszoo.intake.record import read_record
 from gaszoo.models.surrogate.calibration import Calibration
+from gaszoo.models.surrogate.past import Past, read_past
 from gaszoo.models.surrogate.replay import Replay
 from gaszoo.models.surrogate.solve_net import SolveNet
 from gaszoo.models.surrogate.window import (
@@ -31,14 +32,11 @@ from gaszoo.tables.resample import rows_at
 from gaszoo.tables.times import checked_future, elapsed_seconds, in_time_order, joined_times
 
 MAX_STATE_VALUES = 500_000_000
-# How far back an incomplete history is replayed. Pipes forget their state well within this.
-_REPLAY = pd.Timedelta(days=3)
-_RECENT = pd.Timedelta(seconds=STEP_S * (HISTORY_ROWS - 1))
 _BATCH_STATES = 100_000
 
 
 class Plan(NamedTuple):
-    """One future. Times are seconds after the history's end."""
+    """One future. Times are seconds after the history's last reading."""
 
     future: pd.DataFrame
     commands: Commands  # in force at the future's rows
@@ -48,83 +46,76 @@ class Plan(NamedTuple):
 class Request:
     """A history, and the state that it leaves the network in."""
 
+    past: Past
+
     def __init__(
         self, network: Network, history: pd.DataFrame, physics: SolveNet, calibration: Calibration
     ) -> None:
-        self.network, self.physics, self.calibration = network, physics, calibration
-        self._name = source_of(history, "history")
+        self.network = network
+        self.physics = physics
+        self.calibration = calibration
         self.replay: Replay | None = None
+        self._name = source_of(history, "history")
         with located(self._name):
-            self.history = history = in_time_order(history)
-            if len(history) < HISTORY_ROWS:
+            self.history = in_time_order(history)
+            if len(self.history) < HISTORY_ROWS:
                 raise InputError(
-                    f"it has {len(history)} rows, and the surrogate needs {HISTORY_ROWS}"
+                    f"it has {len(self.history)} rows, and the surrogate needs {HISTORY_ROWS}"
                 )
-            recent = self._rows_within(_RECENT)
-            self.times, self.values = pd.DatetimeIndex(recent.index), to_slots(network, recent)
-            pressures = self.values[:, layout_of(network).pressure]
-            self._is_complete = is_complete(network, self.values) and bool((pressures > 0).all())
-            if not self._is_complete:
-                replayed = self._rows_within(_REPLAY)
-                self.times, self.values, _ = read_readings(network, replayed, SHORTEST_STEP_S)
-        on = self.values[:, slots_of(network).on]
-        on[:, np.isnan(on).all(axis=0)] = 1.0
-        self._tail = _carried(network, self.values, _first_within(self.times, _RECENT))
+            self._complete, self._to_replay = read_past(network, self.history)
 
-    def _rows_within(self, span: pd.Timedelta) -> pd.DataFrame:
-        """Only as much history as is needed, however long the table."""
-        first = _first_within(self.history.index, span)
-        rows = self.history.iloc[first:]
-        if not first or not rows.iloc[0].isna().any():
-            return rows
-        # A command that is logged only when it changes may be older than these rows.
-        binding = bind(self.network, column_names(rows))
-        is_command = binding.slot >= layout_of(self.network).states
-        positions = binding.position[is_command]
-        given = self.history.iloc[: first + 1, positions].notna().to_numpy()
-        age = given[::-1].argmax(axis=0)
-        newest = _newest_of_its_actuator(
-            self.network, binding.slot[is_command], age, given.any(axis=0)
-        )
-        stale = zip(positions[newest & (age > 0)], age[newest & (age > 0)], strict=True)
-        carried = {rows.columns[at]: [self.history.iloc[first - old, at]] for at, old in stale}
-        return rows.fillna(pd.DataFrame(carried, rows.index[:1])) if carried else rows
+    def account(self, future: pd.DataFrame) -> Account:
+        """What was read of the history, and of this future."""
+        account = Account()
+        enter_table(account, "history", self.network, self.history, is_plan=False)
+        enter_table(account, "future", self.network, future)
+        self.past.logged.enter(account, "history")
+        return account
 
     def plans(self, futures: Sequence[pd.DataFrame | None], even_steps: bool) -> list[Plan]:
         """`even_steps` is for a network that knows only 30 min steps."""
-        plans = []
+        plans: list[Plan] = []
         for future in futures:
             with located(source_of(future, "future")):
-                future = checked_future(future, self.times[-1], STEP_S, HORIZON_ROWS)
-                ahead = to_slots(self.network, future)
-            if not self._is_complete and self.replay is None:
+                future = checked_future(future, self.history.index[-1], STEP_S, HORIZON_ROWS)
+                ahead = read_plan(self.network, future)
+                require_commands(self.network, future, ahead)
+            if not plans:
                 with located(self._name):
-                    self.replay = self._replayed(future, ahead)
+                    self._settle_past(future, ahead)
             plans.append(self._plan(future, ahead, even_steps))
         return plans
 
+    def _settle_past(self, future: pd.DataFrame, ahead: np.ndarray) -> None:
+        """The future supplies only those commands that the history never gives."""
+        past = self._to_replay
+        if past is not None:
+            commands, offtakes = self._read(past, past.values, future, ahead)
+            readings = past.values[: past.seen, : layout_of(self.network).states]
+            seen = commands.rows(slice(past.seen))
+            replay = Replay(self.network, self.physics, self.calibration, seen, readings, offtakes)
+            self.past = past._replace(logged=replay.judged(past.logged, past.row_of))
+            self.replay = replay
+        if self._complete is not None:
+            recent = slice(-len(self._complete.values), None)
+            if self.replay is None or not self.past.logged.causes[recent].any():
+                self.past = self._complete
+                self.replay = None
+        self._tail = self.past.tail(self.network)
+
     def _read(
-        self, past: np.ndarray, future: pd.DataFrame, ahead: np.ndarray
+        self, past: Past, rows: np.ndarray, future: pd.DataFrame, ahead: np.ndarray
     ) -> tuple[Commands, Offtakes]:
-        times, values = (
-            joined_times(self.times[-len(past) :], future.index),
-            np.vstack([past, ahead]),
-        )
+        """The commands of the past's last `rows`, and then of the future."""
+        times = joined_times(past.times[-len(rows) :], future.index)
+        values = np.vstack([rows, ahead])
         offtakes = claim_offtakes(self.network, values, self.calibration.offtakes)
         commands = read_record(self.network, values, times).commands
-        return commands._replace(
-            seconds=commands.seconds - commands.seconds[len(past) - 1]
-        ), offtakes
-
-    def _replayed(self, future: pd.DataFrame, ahead: np.ndarray) -> Replay:
-        """The future supplies only those commands that the history never gives."""
-        commands, offtakes = self._read(self.values, future, ahead)
-        readings = self.values[:, : layout_of(self.network).states]
-        seen = commands.rows(slice(len(readings)))
-        return Replay(self.network, self.physics, self.calibration, seen, readings, offtakes)
+        last_reading_s = commands.seconds[len(rows) - 1 - (len(past.values) - past.seen)]
+        return commands._replace(seconds=commands.seconds - last_reading_s), offtakes
 
     def _plan(self, future: pd.DataFrame, ahead: np.ndarray, even_steps: bool) -> Plan:
-        commands, offtakes = self._read(self._tail, future, ahead)
+        commands, offtakes = self._read(self.past, self._tail, future, ahead)
         if self.replay is not None and self.replay.is_balanced:
             missing_kg_s = carried_on(
                 self.replay.missing_kg_s, self.replay.seconds, commands.seconds
@@ -132,7 +123,7 @@ class Request:
             commands = offtakes.commanded(commands, missing_kg_s)
         else:
             commands = offtakes.commanded(commands)
-        edges = commands.seconds[len(self._tail) - 1 :]
+        edges = commands.seconds[commands.seconds >= 0]
         count = math.ceil(edges[-1] / STEP_S - 1e-9)
         if (count + len(edges)) * layout_of(self.network).states > MAX_STATE_VALUES:
             raise InputError(f"future: steps times states pass the limit of {MAX_STATE_VALUES:,}")
@@ -153,8 +144,9 @@ class Request:
         for group in alike.values():
             seconds = plans[group[0]].steps.seconds[:HISTORY_ROWS]
             if replay is None:
-                known = elapsed_seconds(self.times)
-                history = rows_at(seconds, known - known[-1], self.values[:, : layout.states])
+                known = elapsed_seconds(self.past.times)[: self.past.seen]
+                states = self.past.values[: self.past.seen, : layout.states]
+                history = rows_at(seconds, known - known[-1], states)
             else:
                 history = rows_at(seconds, replay.seconds, replay.states)
             inside = replay.inside_at(seconds) if replay else None
@@ -163,29 +155,3 @@ class Request:
                 steps = [plans[number].steps for number in numbers]
                 window = Window.stack(self.network, steps, [history] * len(numbers))
                 yield numbers, replace(window, log_factors=log_factors, inside=inside)
-
-
-def _first_within(times: pd.Index, span: pd.Timedelta) -> int:
-    row = int(times.searchsorted(times[-1] - span, side="right")) - 1
-    return max(min(row, len(times) - HISTORY_ROWS), 0)
-
-
-def _newest_of_its_actuator(
-    network: Network, numbers: np.ndarray, age: np.ndarray, exists: np.ndarray
-) -> np.ndarray:
-    """Of a source's two modes, only the later one still holds."""
-    slots = slots_of(network)
-    owner = np.where(numbers < slots.on.start, (numbers - slots.setpoints.start) // 3, numbers)
-    age = np.where(exists, age, np.inf)
-    return exists & (age == pd.Series(age).groupby(owner).transform("min").to_numpy())
-
-
-def _carried(network: Network, values: np.ndarray, first: int) -> np.ndarray:
-    """Rows from `first` on, with that row's blanks filled from earlier rows."""
-    rows, where = values[first:].copy(), slots_of(network).setpoints
-    if first:
-        given = ~np.isnan(values[: first + 1])
-        # An actuator's channels go together, since a blank one marks a mode that is not in use.
-        given[:, where] = given[:, where].reshape(first + 1, -1, 3).any(axis=2).repeat(3, axis=1)
-        rows[0] = values[first - given[::-1].argmax(axis=0), np.arange(values.shape[1])]
-    return rows

@@ -9,9 +9,13 @@ from torch.utils.data import DataLoader
 
 from gaszoo.errors import InputError, name_some
 from gaszoo.estimation.offtakes import claim_offtakes, unmetered_users
+from gaszoo.estimation.vetting import vetted
+from gaszoo.intake.account import Account
 from gaszoo.intake.columns import slots_of
-from gaszoo.intake.readings import SHORTEST_STEP_S, read_readings
+from gaszoo.intake.meanings import enter_table
+from gaszoo.intake.readings import SHORTEST_STEP_S, Logged, thinned
 from gaszoo.intake.record import read_record
+from gaszoo.intake.screening import Cause
 from gaszoo.models.surrogate.calibration import Calibration, by_meter
 from gaszoo.models.surrogate.drift import noise_of
 from gaszoo.models.surrogate.intervals import Errors, with_measured
@@ -40,7 +44,8 @@ class Scada:
         self.points = model.physics().mesh(network, None).grid.points
         span_s = (table.index[-1] - table.index[0]).total_seconds()
         step_s = float(np.clip(span_s * self.points / _FINE_SIZE, SHORTEST_STEP_S, STEP_S))
-        self.times, values, self.discarded = read_readings(network, table, step_s)
+        self.logged = vetted(network, table)
+        self.times, values, self._row_of = thinned(network, self.logged, step_s)
         self.has_readings = not np.isnan(values[:, : layout_of(network).states]).all()
         known = model.calibration.offtakes
         shares = {user: known.get(user, 1.0) for user in unmetered_users(network, values)}
@@ -51,6 +56,17 @@ class Scada:
         guess = np.median(flows) / flows.sum() if flows.sum() > 0 else 1.0
         self.start = model.calibration.offtakes | {u: known.get(u, guess) for u in shares}
         self.split = math.ceil(len(self.times) * (1 - VALIDATION_SHARE))
+
+    def judge(self, replay: Replay) -> None:
+        """Note the readings that a replay of the whole record did not believe."""
+        self.logged = replay.judged(self.logged, self._row_of)
+
+    def inputs(self) -> pd.DataFrame:
+        """The account of the record's columns."""
+        account = Account()
+        enter_table(account, "data", self.network, self.logged.table, is_plan=False)
+        self.logged.enter(account, "data")
+        return account.table()
 
     def require_enough(self) -> None:
         hours = self.commands.seconds[-1] / 3600
@@ -114,6 +130,7 @@ def calibrate(scada: Scada, iterations: int, progress: bool) -> Surrogate | None
     names = map(slots_of(network).name, last.meters.tolist())
     noise = dict(zip(names, noise_of(last.residuals[: scada.split]).round(7).tolist(), strict=True))
     tuned.calibration = replace(tuned.calibration, noise=original.calibration.noise | noise)
+    scada.judge(last)
     # Both are judged on the readings that the tuned model believes.
     first.residuals[np.isnan(last.residuals)] = np.nan
     used = np.isin(first.meters, meters.index)
@@ -128,7 +145,8 @@ def calibrate(scada: Scada, iterations: int, progress: bool) -> Surrogate | None
         f"Mean error in % of forecasts up to 6 h ahead, at {len(meters)} meters from "
         f"{scada.times[scada.split]} on (your data, held out):"
     )
-    tuned.card["finetune"] = Report(title, scores, notes, _tables(tuned, network, meters)).to_json()
+    tables = _tables(tuned, network, meters)
+    tuned.card["finetune"] = Report(title, scores, notes, tables).to_json()
     return tuned
 
 
@@ -170,7 +188,7 @@ def _scores(before: Errors, after: Errors, is_pressure: np.ndarray) -> pd.DataFr
 
 
 def _notes(scada: Scada, replay: Replay) -> list[str]:
-    name, notes = slots_of(scada.network).name, []
+    notes = []
     if len(scada.offtakes.terminals):
         users = layout_of(scada.network).terminal_ids[scada.offtakes.terminals]
         source = (
@@ -179,13 +197,18 @@ def _notes(scada: Scada, replay: Replay) -> list[str]:
             else "the meters, as a share of the metered demand"
         )
         notes.append(f"Not metered, and estimated from {source}: {name_some(users, 20)}.")
-    spikes = pd.Series(replay.spikes.sum(axis=0), replay.meters)
-    spikes = spikes.add(pd.Series(scada.discarded, dtype=int), fill_value=0)
-    stuck = pd.Series(replay.stuck.sum(axis=0), replay.meters)
-    for label, counts in (("Spikes and dropouts", spikes), ("Stuck readings", stuck)):
+    return notes + _left_out(scada.logged)
+
+
+def _left_out(logged: Logged) -> list[str]:
+    frozen = logged.causes == Cause.FROZEN
+    others = (logged.causes > 0) & ~frozen
+    notes = []
+    for label, cells in (("Spikes and dropouts", others), ("Stuck readings", frozen)):
+        counts = pd.Series(cells.sum(axis=0), logged.names)
         found = counts[counts > 0].sort_values(ascending=False)
         if len(found):
-            listed = name_some(f"{name(slot)} ({found[slot]:.0f})" for slot in found.index)
+            listed = name_some(f"{name} ({count})" for name, count in found.items())
             notes.append(f"{label} left out: {listed}.")
     return notes
 

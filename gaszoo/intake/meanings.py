@@ -1,0 +1,105 @@
+"""What each column of a network's time table was read as, for the account of inputs."""
+
+from functools import lru_cache, partial
+from typing import Literal
+
+import pandas as pd
+
+from gaszoo.intake.account import Account, Meaning, rows_of
+from gaszoo.intake.columns import bind, slots_of
+from gaszoo.intake.quality import quality_columns
+from gaszoo.network.iso6976 import COMPONENTS
+from gaszoo.network.network import Network
+
+Quality = Literal["none", "sources", "all"]
+# A state, and the commands that it stands in for where they are blank.
+_STANDS_IN = {"pressure": "set_pressure", "injection": "supply", "delivered": "demand"}
+_WORKED_OUT = "it is worked out from the commands"
+
+
+def enter_table(
+    account: Account,
+    role: str,
+    network: Network,
+    table: pd.DataFrame,
+    is_plan: bool = True,
+    quality: Quality = "none",
+) -> None:
+    """Enter every column of a time table into `account`.
+
+    Args:
+        account: Where to enter them.
+        role: What the table is to the verb, such as "schedule".
+        network: What the columns are bound to.
+        table: The table as the user gave it.
+        is_plan: Whether only its commands are read, and not its states as well.
+        quality: Whose gas quality is read.
+    """
+    rows = partial(_rows, role, network, table.columns, is_plan, quality)
+    account.read(role, table.columns, rows)
+
+
+def _rows(
+    role: str, network: Network, columns: pd.Index, is_plan: bool, quality: Quality
+) -> pd.DataFrame:
+    return _kept_rows(role, network, tuple(columns.tolist()), is_plan, quality)
+
+
+@lru_cache(maxsize=16)
+def _kept_rows(
+    role: str, network: Network, names: tuple[str, ...], is_plan: bool, quality: Quality
+) -> pd.DataFrame:
+    return rows_of(role, names, meanings(network, names, is_plan, quality))
+
+
+def meanings(
+    network: Network, names: tuple[str, ...], is_plan: bool, quality: Quality
+) -> list[Meaning]:
+    """One per column. The arguments are those of `enter_table`."""
+    binding = bind(network, names)
+    found = {position: Meaning("", why) for position, why in binding.unbound.items()}
+    for position, slot, unit in zip(
+        binding.position.tolist(), binding.slot.tolist(), binding.unit, strict=True
+    ):
+        found[position] = _of_slot(network, slot, unit, is_plan)
+    if quality != "none":
+        found |= _of_quality(network, names, quality)
+    return [found[position] for position in range(len(names))]
+
+
+def _of_slot(network: Network, slot: int, unit: str, is_plan: bool) -> Meaning:
+    slots = slots_of(network)
+    element, quantity = slots.meaning[slot]
+    words = f"{quantity.replace('_', ' ')} of {element}" + (f", in {unit}" if unit else "")
+    if slot >= slots.setpoints.start:
+        return Meaning(f"command: {words}")
+    if quantity == "linepack":
+        return Meaning("", "line pack follows from the pressures")
+    if not is_plan:
+        return Meaning(f"reading: {words}")
+    if (element, _STANDS_IN.get(quantity, "")) in slots.number or element in _outlets(network):
+        return Meaning(f"stand-in for a blank command: {words}")
+    return Meaning("", _WORKED_OUT)
+
+
+@lru_cache(maxsize=8)
+def _outlets(network: Network) -> set[str]:
+    return set(network.link["to"][network.link.of_kind("compressor")])
+
+
+def _of_quality(network: Network, names: tuple[str, ...], quality: Quality) -> dict[int, Meaning]:
+    columns = quality_columns(network, names)
+    ids = network.node["id"]
+    found = dict.fromkeys(columns.superseded, Meaning("", "the source's set quality prevails"))
+    for node, (position, unit) in columns.calorific.items():
+        words = f"calorific value of {ids[node]}, in {unit}"
+        if network.node["kind"][node] == "source":
+            found[position] = Meaning(f"command: {words}")
+        elif quality == "all":
+            found[position] = Meaning(f"reading: {words}")
+        else:
+            found[position] = Meaning("", _WORKED_OUT)
+    for node, positions in columns.fractions.items():
+        for component, position in positions.items():
+            found[position] = Meaning(f"command: {COMPONENTS[component]} fraction of {ids[node]}")
+    return found

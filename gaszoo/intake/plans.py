@@ -1,0 +1,87 @@
+"""Schedules and futures. A plan holds no readings, so it is taken as it stands, or refused."""
+
+import numpy as np
+import pandas as pd
+
+from gaszoo.errors import InputError
+from gaszoo.intake import faults
+from gaszoo.intake.columns import (
+    Binding,
+    bind,
+    column_names,
+    fill_slots,
+    given_values,
+    in_our_units,
+    slots_of,
+)
+from gaszoo.intake.names import refuse_unusable_future
+from gaszoo.intake.screening import refuse_running_total
+from gaszoo.network.layout import FLOW, layout_of
+from gaszoo.network.network import Network
+from gaszoo.tables.times import elapsed_seconds
+
+
+def read_plan(network: Network, table: pd.DataFrame) -> np.ndarray:
+    """The table as [rows, slots] in our units, NaN where it says nothing."""
+    binding = bind(network, column_names(table))
+    given = given_values(binding, table)
+    if (given < 0).any():
+        _refuse_sentinels(network, binding, table, given)
+        _refuse_negated_demand(network, binding, table, given)
+    if binding.amounts.any():
+        seconds = elapsed_seconds(pd.DatetimeIndex(table.index))
+        for at in np.flatnonzero(binding.amounts):
+            known = ~np.isnan(given[:, at])
+            name = table.columns[binding.position[at]]
+            refuse_running_total(given[known, at], seconds[known], name)
+    return fill_slots(network, binding.slot, in_our_units(binding, table, given))
+
+
+def gives_commands(network: Network, values: np.ndarray) -> bool:
+    """Whether rows of slots hold a command, or a state that stands in for one."""
+    layout = layout_of(network)
+    if not np.isnan(values[:, layout.terminal_flow.start :]).all():
+        return True
+    return not np.isnan(values[:, layout.terminals[layout.sources]]).all()
+
+
+def require_commands(network: Network, future: pd.DataFrame, values: np.ndarray) -> None:
+    """Refuse a future that has columns, yet would be forecast as if it had none."""
+    if not gives_commands(network, values):
+        refuse_unusable_future(future.columns, "a value of a command, such as <user>.demand_kg_s,")
+
+
+def _refuse_sentinels(
+    network: Network, binding: Binding, table: pd.DataFrame, given: np.ndarray
+) -> None:
+    """Only negative ones: a stress test may well ask for 999."""
+    is_command = binding.slot >= slots_of(network).setpoints.start
+    for at in np.flatnonzero(is_command & (given <= -99).any(axis=0)):
+        rows = np.flatnonzero(~np.isnan(given[:, at]))
+        series = given[rows, at]
+        for row in rows[faults.sentinels(series) & (series < 0)]:
+            raise InputError(
+                f"column {table.columns[binding.position[at]]} is {given[row, at]:g} at "
+                f"{table.index[row]}, a sentinel for no value; leave the cell blank"
+            )
+
+
+def _refuse_negated_demand(
+    network: Network, binding: Binding, table: pd.DataFrame, given: np.ndarray
+) -> None:
+    """A user may give gas back at times, but one that only ever does has the wrong sign."""
+    slots = slots_of(network)
+    users = layout_of(network).users
+    demands = np.arange(slots.setpoints.start, slots.setpoints.stop)[FLOW::3][users]
+    for at in np.flatnonzero(np.isin(binding.slot, demands) & (given < 0).any(axis=0)):
+        series = given[~np.isnan(given[:, at]), at]
+        if faults.is_negated(series):
+            raise negated_column(table.columns[binding.position[at]])
+
+
+def negated_column(name: object) -> InputError:
+    """The error for a user's flow that has the sign of a source's."""
+    return InputError(
+        f"column {name} is negative, but gas that a user takes counts as positive. Change its "
+        "sign, or make the node a source if it does put gas in"
+    )
