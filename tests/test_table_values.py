@@ -34,6 +34,19 @@ def test_a_workbooks_numbers_keep_their_value_beside_text(tmp_path, decimal):
     assert table["a"].tolist() == [52.125, 52.5, 7]
 
 
+def test_a_cover_sheet_is_passed_over_and_a_second_table_is_pointed_out(tmp_path):
+    def read_sheets(**sheets):
+        with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+            for name, table in sheets.items():
+                table.to_excel(book, sheet_name=name)
+        return gaszoo.read_table(tmp_path / "t.xlsx")["a"].tolist()
+
+    cover = pd.DataFrame(index=["Exported on 2026-02-01"])
+    assert read_sheets(cover=cover, data=wide({"a": [1, 2]})) == [1, 2]
+    with pytest.warns(UserWarning, match="February has the same columns"):
+        assert read_sheets(January=wide({"a": [1, 2]}), February=wide({"a": [3, 4]})) == [1, 2]
+
+
 @pytest.mark.parametrize(
     ("text", "values"),
     [
@@ -47,6 +60,7 @@ def test_a_workbooks_numbers_keep_their_value_beside_text(tmp_path, decimal):
         ("time,a\n2026-01-01,1\ntime,a\n2026-01-02,2\n", [1, 2]),
         ("Meter,12\nExported,2026-02-01\ntime,a\n2026-01-01,1\n2026-01-02,2\n", [1, 2]),
         ("Use in the region\nMonth,a\nFeb-24,2\nJan-24,1\n", [1, 2]),
+        ("time,a,Quality\n2026-01-01,1,Good\n2026-01-01,0,Bad\n", [1]),
         ("time,b,a\n2026-01-01,5,\n2026-01-01,,1\n", [1]),
         ("time,updated,a\n2026-01-01,2026-01-05,1\n2026-01-01,2026-01-03,2\n", [1]),
     ],
@@ -59,6 +73,7 @@ def test_read_rightly(tmp_path, text, values):
     ("text", "message"),
     [
         ("2026-01-01,1\n2026-01-02,2\n", "put a row of names above"),
+        ("time,tag,value\n2026-01-01,a,1\n2026-01-02,,2\n", "line 3.*is no tag"),
         ("time a b\n2026-01-01 1 2\n2026-01-02 3\n", "line 3 has 2 cells"),
         ('time,a,b\n2026-01-01,52.125,"1,2"\n', "decimal="),
         ("time,a,unit\n2026-01-01,900,kWh\n2026-01-02,1,MWh\n", "line 3.*changes the unit of a"),

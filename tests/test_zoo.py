@@ -188,10 +188,8 @@ def test_downloads_at_the_same_time(server):
 )
 def test_a_hugging_face_repository(hosted, monkeypatch, ending, wanted):
     def snapshot_download(repository, revision, allow_patterns):
-        assert (repository, revision) == (
-            "acme/zoo",
-            wanted,
-        ) and "ours/model.json" in allow_patterns
+        assert (repository, revision) == ("acme/zoo", wanted)
+        assert "ours/model.json" in allow_patterns
         return hosted
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)

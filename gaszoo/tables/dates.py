@@ -44,7 +44,7 @@ _PARTS = (
     r"(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?:(?P<half>[ap])\.?m\b\.?|uhr|h\b)?"
     rf" ?\(?(?P<zone>(?:{'|'.join(_ZONE_HOURS)})\b)?"
     r" ?(?:(?P<sign>[+-])(?P<ahead_h>\d\d?)(?::?(?P<ahead_min>\d\d))?(?!\d))?\)?"
-    r"(?: \(.*\))?(?P<rest>.*))?$"
+    r"(?: \(.*\)|\[.*\]|(?<=\d\d\d\d) [a-z]{3,4}$)?(?P<rest>.*))?$"
 )
 _WEEKDAY = r"^(?:mo|tu|we|th|fr|sa|su|di|mi|do|so|lu|me|je|ve)[a-z]*\.?,? "
 _NOT_A_TIME = "is not a date and time"
@@ -101,7 +101,7 @@ def _with_colons(text: pd.Series) -> pd.Series:
         (r"^(\d{8})[t ]?(\d\d)(\d\d)(\D|$)", r"\1 \2:\3:00\4"),
         (r"^(\d{8})t?(\d\d)$", r"\1 \2:00"),
         (r"(\d)h(\d\d)", r"\1:\2"),
-        (r"(\d\d \d\d?)\.(\d\d)\.(\d\d)$", r"\1:\2:\3"),
+        (r"(\d\d \d\d?)\.(\d\d)\.(\d\d(?:\.\d+)?(?: [ap]m)?)$", r"\1:\2:\3"),
         (r"(\d\d \d\d?)\.(\d\d)$", r"\1:\2"),
         (r"( \d\d?) ?([ap]m|h)$", r"\1:00 \2"),
         (r"^(\d+[./-]\d+[./-]\d+[t ]\d\d?)(?: ?- ?\d\d?)?$", r"\1:00"),
@@ -188,7 +188,8 @@ def _year_first(date: str) -> str | None:
     if not names:
         if len(numbers) == 2 and len(numbers[1]) == 4:
             numbers.reverse()
-        is_dated = 0 < len(numbers) <= 3 and len(numbers[0]) == 4
+        is_dated = 1 < len(numbers) <= 3 and len(numbers[0]) == 4
+        is_dated |= re.fullmatch(r"(?:19|20)\d\d", date) is not None
         return " ".join([*numbers, "1", "1"][:3]) if is_dated else None
     months = [n for n, month in enumerate(_MONTHS, 1) if re.fullmatch(month, names[0])]
     if len(names) > 1 or not months or len(numbers) not in (1, 2):

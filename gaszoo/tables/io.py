@@ -1,8 +1,10 @@
 """Reading tables whose rows are times, and the way in to writing them."""
 
 import io
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -16,7 +18,7 @@ from gaszoo.tables.dates import looks_like_time
 from gaszoo.tables.large import read_large
 from gaszoo.tables.names import letters
 from gaszoo.tables.reading import Reading
-from gaszoo.tables.rows import read_rows
+from gaszoo.tables.rows import NumericCell, is_workbook, read_rows, sheet_heads
 from gaszoo.tables.time_column import TIME_NAMES, split_off_times
 from gaszoo.tables.times import in_time_order, refuse_mistyped_year
 from gaszoo.tables.write import unquote, write_table
@@ -48,7 +50,7 @@ def read_table(
         tags: Renames tags or columns to ours: a dictionary, or a file of pairs.
         tag: The column of tags in a long table, or several, as a list or with commas between.
         value: Its column of values. Without one, each column of numbers gives `<tag>.<column>`.
-        sheet: Of a workbook, if not the first.
+        sheet: Of a workbook, if not the first that holds a table.
         decimal: The decimal mark, where the file does not prove it.
         duplicates: Which to keep of rows that give one series other values at one time.
         step: Gather rows into steps of this length, such as 5min. Amounts are summed, switches
@@ -109,16 +111,40 @@ def _read_file(
 ) -> pd.DataFrame:
     if path.suffix.lower() == ".parquet":
         cells = _read_parquet(path)
+    elif is_workbook(path):
+        cells = read_cells(path, _is_header, sheet or _sheet_with_times(path))
     else:
         cells = read_large(path, _is_header, decimal, is_text)
         if cells is None:
-            cells = read_cells(path, _is_header, sheet)
+            cells = read_cells(path, _is_header)
     if cells.empty:
         raise InputError("it has no rows")
     first = str(cells.columns[0])
     if first[:1].isdigit() and looks_like_time(first):
         raise InputError(f"it starts with the time {first}; put a row of names above it")
     return cells
+
+
+def _sheet_with_times(path: Path) -> str | None:
+    """None for the first sheet, which is read unless it is a cover without a table."""
+    headers: dict[str, list[str] | None] = {}
+    for name, rows in sheet_heads(path).items():
+        filled = [row for row in rows if any(row)]
+        found = (row for row, below in pairwise(filled) if _is_header(row, below))
+        has_numbers = sum(any(isinstance(cell, NumericCell) for cell in row) for row in rows) > 1
+        headers[name] = next(found, filled[0] if has_numbers and not headers else None)
+    tables = [name for name, header in headers.items() if header]
+    if not tables:
+        return None
+    if tables[0] != next(iter(headers)) and len(tables) > 1:
+        raise InputError(f"sheets {name_some(tables)} all hold times; choose with sheet= (--sheet)")
+    if alike := [name for name in tables[1:] if headers[name] == headers[tables[0]]]:
+        warnings.warn(
+            f"{path}: only the sheet {tables[0]} is read, though {name_some(alike)} has the same "
+            "columns; choose with sheet= (--sheet)",
+            stacklevel=4,
+        )
+    return tables[0]
 
 
 def _is_header(row: list[str], below: list[str]) -> bool:

@@ -13,7 +13,7 @@ from pyarrow import csv as arrow_csv
 from gaszoo.files import MAX_FILE_BYTES
 from gaszoo.tables.cells import decimal_mark
 from gaszoo.tables.header import IsHeader, column_labels, find_header, without_copies
-from gaszoo.tables.rows import HEAD_LINES, is_workbook, split_text
+from gaszoo.tables.rows import HEAD_LINES, split_text
 
 LARGE_BYTES = 200_000
 _CELLS_AT_ONCE = 5_000_000
@@ -26,9 +26,7 @@ def read_large(
 
     `is_text` says by its name whether a column stays text whatever it holds.
     """
-    if is_workbook(path) or not path.is_file():
-        return None
-    if not LARGE_BYTES < path.stat().st_size <= MAX_FILE_BYTES:
+    if not path.is_file() or not LARGE_BYTES < path.stat().st_size <= MAX_FILE_BYTES:
         return None
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
@@ -53,7 +51,7 @@ def read_large(
         )
     except (ValueError, OSError, csv.Error, pyarrow.ArrowException):
         return None
-    cells = table.to_pandas(self_destruct=True, split_blocks=True)
+    cells = table.to_pandas(self_destruct=True)
     cells.index = pd.RangeIndex(line + 1, line + 1 + len(cells), name="line")
     cells = without_copies(cells, line)
     cells = _without_empty_rows(cells, [name for name in types if types[name] == "string"])

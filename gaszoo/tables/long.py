@@ -52,6 +52,7 @@ def pop_tags(table: pd.DataFrame, columns: list[str]) -> pd.Categorical:
         codes = parts.groupby(list(parts), sort=False, dropna=False).ngroup().to_numpy()
     distinct = parts[~pd.Index(codes).duplicated()].astype("string").fillna("")
     tags = [" ".join(filter(None, row)) for row in distinct[columns].to_numpy()]
+    refuse_cell(distinct[columns[0]], np.array(tags) == "", "is no tag; each row needs one")
     for unit in units:
         tags = _with_units(tags, distinct[unit].tolist())
     return pd.Categorical(tags)[codes]
@@ -67,8 +68,12 @@ def _with_units(tags: list[str], units: list[str]) -> list[str]:
 def flagged_bad(table: pd.DataFrame) -> np.ndarray:
     is_bad = np.zeros(len(table), bool)
     for name in _named(table, _QUALITY):
-        is_bad |= table[name].astype(str).str.lower().str.startswith("bad").to_numpy(bool)
+        is_bad |= says_bad(table[name])
     return is_bad
+
+
+def says_bad(quality: pd.Series) -> np.ndarray:
+    return quality.astype("string").str.lower().str.startswith("bad", na=False).to_numpy(bool)
 
 
 def readings(

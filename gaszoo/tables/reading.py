@@ -29,6 +29,7 @@ class Reading:
     def wide_table(self, cells: pd.DataFrame, times: pd.DatetimeIndex) -> pd.DataFrame:
         times = self._placed(times)
         table = self._converted(cells)
+        _blank_bad_readings(table)
         revised = None
         if not times.is_unique:
             numeric = list(table.select_dtypes("number"))
@@ -120,7 +121,11 @@ class Reading:
         return place_in_zone(times, self.timezone, tags)
 
     def _converted(self, cells: pd.DataFrame) -> pd.DataFrame:
-        columns = {name: self._numbers_or_text(column) for name, column in cells.items()}
+        others = cells.select_dtypes(exclude="float64")
+        if others.columns.empty:
+            return cells  # a copy would take as long as a third of the reading
+        converted = {name: self._numbers_or_text(column) for name, column in others.items()}
+        columns = {name: converted.get(name, column) for name, column in cells.items()}
         return pd.DataFrame(columns, cells.index)
 
     def _numbers_or_text(self, column: pd.Series) -> np.ndarray:
@@ -137,6 +142,13 @@ class Reading:
             if is_switch(name) or (is_number & ~is_date).mean() >= 0.5:
                 raise
             return column.to_numpy()
+
+
+def _blank_bad_readings(table: pd.DataFrame) -> None:
+    """Those that the column after theirs flags as bad."""
+    for name, following in pairwise(table.columns):
+        if says(following, "quality|status") and table[name].dtype == float:
+            table.loc[long.says_bad(table[following]), name] = np.nan
 
 
 def _units_beside(table: pd.DataFrame) -> dict[str, str]:

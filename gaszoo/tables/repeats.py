@@ -44,7 +44,7 @@ def refuse_other_series(
     groups = keys[is_repeat].factorize()[0]
     first_repeat = keys[is_repeat].get_level_values(0)[0]
     found: list[str] = []
-    candidates = [name for name in labels if _may_name_series(labels[name], keys, len(values))]
+    candidates = [name for name in labels if _may_name_series(labels[name], keys, values)]
     # The fewest columns that tell the rows apart: text before numbers, and a period's end last.
     for name in sorted(candidates, key=lambda name: (is_period_end(name), name in values)):
         label = labels[name][is_repeat].replace("", None)
@@ -67,7 +67,7 @@ def refuse_other_series(
     )
 
 
-def _may_name_series(column: pd.Series, keys: pd.Index, value_columns: int) -> bool:
+def _may_name_series(column: pd.Series, keys: pd.Index, values: list[str]) -> bool:
     name = column.name
     if says(name, _REMARK):
         return False
@@ -75,13 +75,13 @@ def _may_name_series(column: pd.Series, keys: pd.Index, value_columns: int) -> b
     if len(distinct) < 2:
         return False
     is_identifier = says(name, f"(?:{_IDENTIFIER})$")
-    if is_identifier and len(distinct) == len(column) and says(name, "^(?:id|row|record)"):
-        return keys.nunique() == 1
+    if len(distinct) == len(column) and says(name, "^(?:id|row|record|index|column 1)"):
+        return keys.nunique() == 1 and values != [name]
     if pd.api.types.is_numeric_dtype(column):
         # Meters' numbers recur from time to time, and never within one.
         pairs = pd.MultiIndex.from_arrays([keys.factorize()[0], column.to_numpy()])
         recurs = 2 * len(distinct) <= len(column) and pairs.is_unique and (distinct % 1 == 0).all()
-        return value_columns > 1 and (is_identifier or (recurs and distinct.max() > 1))
+        return values != [name] and (is_identifier or (recurs and distinct.max() > 1))
     if looks_like_time(str(distinct[0])):
         return is_period_end(name)
     return not pd.Series(distinct).astype(str).str.match(_STANDING).all()

@@ -50,12 +50,16 @@ def read_rows(path: Path, sheet: str | None = None) -> tuple[list[list[str]], st
             return split_text(read_text(path))
         book = _workbook(path)
         names = {str(name).strip().lower(): name for name in book.sheet_names}
-        if sheet is not None and sheet.lower() not in names:
+        if sheet is not None and sheet.strip().lower() not in names:
             raise InputError(f"it has no sheet '{sheet}', only {name_some(book.sheet_names)}")
-        cells = pd.read_excel(
-            book, names[sheet.lower()] if sheet else 0, header=None, dtype=object, na_filter=False
-        )
-        return [[_as_text(cell) for cell in row] for row in cells.to_numpy()], ","
+        return _sheet_rows(book, names[sheet.strip().lower()] if sheet else 0), ","
+
+
+def sheet_heads(path: Path) -> dict[str, list[list[str]]]:
+    """By name, the first rows of each sheet."""
+    with _damage():
+        book = _workbook(path)
+        return {str(name): _sheet_rows(book, name, HEAD_LINES) for name in book.sheet_names}
 
 
 def split_text(text: str) -> tuple[list[list[str]], str]:
@@ -65,6 +69,11 @@ def split_text(text: str) -> tuple[list[list[str]], str]:
     if _is_spaced(head, separator):
         return _split_at_spaces(text), " "
     return [[cell.strip() for cell in row] for row in _split(text, separator)], separator
+
+
+def _sheet_rows(book: pd.ExcelFile, sheet: str | int, most: int | None = None) -> list[list[str]]:
+    cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False, nrows=most)
+    return [[_as_text(cell) for cell in row] for row in cells.to_numpy()]
 
 
 def _as_text(cell: object) -> str:

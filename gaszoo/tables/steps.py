@@ -109,7 +109,7 @@ class Steps:
 
 def _length_of(step: str) -> pd.Timedelta:
     try:
-        length = pd.Timedelta(re.sub(r"(?<![a-z])d$", "D", str(step).lower()))
+        length = pd.Timedelta(re.sub(r"(?<![a-z])d$", "D", str(step).replace("H", "h")))
     except ValueError:
         length = pd.NaT
     if not length >= pd.Timedelta(milliseconds=1):

@@ -13,7 +13,7 @@ from gaszoo.tables.words import state_of
 
 TIME_NAMES = ("time", "timestamp", "datetime", "date", "applicablefor", "gasday", "gastag")
 _START = r"start\w*|from|begin\w*|von|ab|van|d[eé]but|desde"
-_HOUR = "hours?|hr|he|stunde|heure|uur|hora|ora"
+_HOUR = "^(?:gas )?(?:time|hours?|hr|he|stunde|heure|uur|hora|ora)(?: ending| of day)?$"
 _CLOCK = re.compile(r"(?i)\d\d?(?:[:h]\d\d|:\d\d:\d\d\S*| ?[ap]m)(?: ?[ap]m)?(?:\W.{0,16})?")
 _SUMMARY = r"(?i)^\W*(?:grand )?(?:total|sum|average|avg|mean|min|max|count|gesamt|moyenne)"
 _MOST_FOOTER_ROWS = 5
@@ -91,14 +91,16 @@ def _time_columns(table: pd.DataFrame, time: str | None) -> tuple[str, str | Non
     firsts = _first_cells(table)
     dated = [name for name, cell in firsts.items() if looks_like_time(cell)]
     clocks = [name for name, cell in firsts.items() if _CLOCK.fullmatch(cell) and name not in dated]
-    hours = [name for name in table if says(name, f"^(?:gas )?(?:{_HOUR})(?: ending| of day)?$")]
+    # Bare numbers, such as 6, 06-07 or 0600, are clocks only by their name and beside a date.
+    hours = [name for name in table if says(name, _HOUR) and name not in dated] if dated else []
     if time is None:
-        date = _date_column(table, dated, clocks)
+        date = _date_column(table, dated, [*clocks, *hours])
     else:
         date = find_column(table, time)
         if date in (*clocks, *hours) and date not in dated and dated:
             return _partner(date, dated, table) or _date_column(table, dated, clocks), date
     if not clocks and table[date].duplicated().any():
+        hours += [name for name, cell in firsts.items() if re.fullmatch(r"\d\d ?- ?\d\d", cell)]
         clocks = [name for name in hours if name != date]
     clocks = [name for name in clocks if not says(name, "peak|max|min|duration|sun\\w+")]
     return date, _partner(date, clocks, table)
@@ -144,9 +146,11 @@ def _as_clocks(column: pd.Series, date: str) -> pd.Series:
     refuse_cell(text, text == "", "is not a time of day")
     # A spreadsheet keeps 24:00 as a whole day.
     text = text.replace({"1 day, 0:00:00": "24:00", "1900-01-01 00:00:00": "24:00"})
-    if not _whole(text).str.fullmatch(r"\d\d?").all():
+    if not _whole(text).str.fullmatch(r"\d{1,4}").all():
         return text
     hours = _whole(text).astype(int)
+    if hours.max() >= 100 and hours.max() <= 2400:
+        return _whole(text).str.zfill(4).str.replace(r"(\d\d)$", r":\1", regex=True)
     if hours.min() > 0 and (hours.max() > 23 or says(column.name, "ending|he")):
         if says(f"{date} {column.name}", r"gas ?(?:day|tag|dag|hour)"):
             refuse_cell(text, hours > 0, "counts from the gas day's start; write it as 06:00")
