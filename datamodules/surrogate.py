@@ -12,8 +12,9 @@ from tqdm.auto import tqdm
 from gaszoo.engine.run import DEFAULT_CELL_KM, DEFAULT_STEP_S
 from gaszoo.errors import InputError
 from gaszoo.formats.read import read_network
+from gaszoo.intake.columns import slots_of
 from gaszoo.models.surrogate.window import HISTORY_ROWS, HORIZON_ROWS, Window
-from gaszoo.network.layout import Commands
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.scenarios.builtin import demo_case, paper_case, random_case
 from gaszoo.scenarios.case import Case
@@ -21,7 +22,7 @@ from gaszoo.scenarios.nomination import plan_nomination
 from gaszoo.scenarios.schedules import Variation, draw_commands
 from gaszoo.scenarios.store import Scenario, Scenarios, on_cluster, simulate_scenarios
 from gaszoo.tables.io import read_table
-from gaszoo.training.data import SPLITS, ZooData, share_of
+from gaszoo.training.data import SPLITS, Labels, ZooData, share_of
 
 _log = logging.getLogger("lightning.pytorch")
 _BUILT_IN = {"demo": demo_case, "paper": paper_case}
@@ -33,6 +34,7 @@ class Windows(Dataset[Window]):
     def __init__(self, scenarios: list[Scenario], steps: int, batch_size: int, seed: int) -> None:
         self.rows = HISTORY_ROWS + steps
         rng = np.random.default_rng(seed)
+        self._numbers = {id(scenario): number for number, scenario in enumerate(scenarios)}
         groups: dict[Network, list[tuple[Scenario, int]]] = {}
         for scenario in scenarios:
             starts = range(len(scenario.states) - self.rows + 1)
@@ -55,6 +57,16 @@ class Windows(Dataset[Window]):
             [rows[:HISTORY_ROWS] for rows in states],
             [rows[HISTORY_ROWS:] for rows in states],
         )
+
+    def labels(self, index: int) -> Labels:
+        batch = self.batches[index]
+        cases = [
+            f"scenario {self._numbers[id(scenario)]}, from row {row + HISTORY_ROWS}"
+            for scenario, row in batch
+        ]
+        network = batch[0][0].network
+        slots = slots_of(network)
+        return Labels(cases, [slots.name(state) for state in range(layout_of(network).states)])
 
 
 class SurrogateData(ZooData):
@@ -115,6 +127,10 @@ class SurrogateData(ZooData):
                     )
                 self.kept[split], self.dropped[split] = done.kept, done.dropped
 
+    def forget(self) -> None:
+        self.kept.clear()
+        self.dropped.clear()
+
     def _simulate(self, split: str) -> Scenarios:
         with on_cluster(self.cluster):
             done = simulate_scenarios(self._jobs(split), self.cell_km, self.step_s, self.workers)
@@ -132,10 +148,13 @@ class SurrogateData(ZooData):
     def _jobs(self, split: str) -> list[tuple[Network, Commands]]:
         if self.network != "random":
             case = self.case or self._case()
-            drawn = self._draw(case, self.scenarios, self.variation, self.seed)
-            return [drawn[i] for i in share_of(self.scenarios, split)]
+            # Some to spare, since a scenario that curtails a user is dropped.
+            count = self.needed(self.scenarios, each_batch=10, least=20)
+            drawn = self._draw(case, count, self.variation, self.seed)
+            return [drawn[i] for i in share_of(count, split)]
         jobs = []
-        for number in tqdm(share_of(self.networks, split), "Networks", disable=None):
+        numbers = share_of(self.networks, split)
+        for number in tqdm(numbers[: self.needed(len(numbers), least=3)], "Networks", disable=None):
             seed = self.seed * 1_000_000 + number
             variation = self._training_variation(number) if split == "train" else self.variation
             each = max(self.scenarios // self.networks, 1)

@@ -34,6 +34,7 @@ from .scenarios.imported import read_case as read_case
 from .scenarios.mixing import calorific_case as calorific_case
 from .scenarios.supply_cases import demand_case as demand_case
 from .scenarios.supply_cases import supply_network as supply_network
+from .training.architecture import register as register
 from .zoo.publish import publish as publish
 from .zoo.publish import write_catalogue as write_catalogue
 from .zoo.registry import Entry as Entry

@@ -6,5 +6,6 @@ model:
       init_args:
         kind: tft
         select: false
+        probabilistic_loss: true
 trainer:
   default_root_dir: runs/load-tft

@@ -1,11 +1,12 @@
-# The paper's size, for a GPU: 4,171 elements and 2,508 scenarios of 34 windows, or 85,272 samples.
+# The paper's size, for a GPU: 4.2 million parameters, 4,171 elements, and 2,508 scenarios of 34
+# windows, or 85,272 samples.
 base: surrogate-6h-paper
 threads: 0
 model:
   init_args:
     net:
       init_args:
-        width: 128
+        width: 210
     learning_rate: 0.001
 data:
   init_args:

@@ -2,22 +2,30 @@
 
 import logging
 import warnings
-from datetime import timedelta
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import torch
 import yaml
-from lightning import LightningDataModule
+from lightning import Callback, LightningDataModule
+from lightning.pytorch.accelerators import MPSAccelerator
 from lightning.pytorch.callbacks import ModelCheckpoint
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.cli import (
+    LightningArgumentParser,
+    LightningCLI,
+    LRSchedulerCallable,
+    OptimizerCallable,
+)
 from lightning.pytorch.loggers import CSVLogger
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from gaszoo.errors import InputError, located, suggest
-from gaszoo.files import read_yaml
-from gaszoo.training.callbacks import LeadTimeErrors, SaveModel, run_folder
+from gaszoo.files import check_writable, protecting, read_yaml
+from gaszoo.training.callbacks import LatestCheckpoint, LeadTimeErrors, SaveModel, run_folder
 from gaszoo.training.module import ZooModule
+from gaszoo.training.predictions import WritePredictions
 from gaszoo.training.weights_and_biases import WandbReport, wandb_logger
 from gaszoo.zoo.loading import load
 from gaszoo.zoo.registry import models, plugins
@@ -50,6 +58,7 @@ def _with_bases(name: str) -> list[str]:
 class ZooCLI(LightningCLI):
     def __init__(self, arguments: list[str]) -> None:
         self.recipe: str | None = None
+        self.predictions = WritePredictions()
         super().__init__(
             ZooModule,
             LightningDataModule,
@@ -94,6 +103,13 @@ class ZooCLI(LightningCLI):
         parser.add_argument(
             "--threads", type=int, default=0, help="Torch threads; 0 leaves its default."
         )
+        # Lightning's own two flags build the optimiser before a network has adapted to its data.
+        parser.add_argument(
+            "--optimizer", type=OptimizerCallable | None, help="In place of AdamW and one cycle."
+        )
+        parser.add_argument(
+            "--lr_scheduler", type=LRSchedulerCallable | None, help="Steps --optimizer each epoch."
+        )
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
         options = self.config_init[str(self.subcommand)]
@@ -108,43 +124,32 @@ class ZooCLI(LightningCLI):
         if loggers is False and self.save_config_callback is not None:
             self.save_config_kwargs = self.save_config_kwargs | {"overwrite": True}
         trainer["logger"] = loggers
-        callbacks = [SaveModel(), LeadTimeErrors()]
-        if options["wandb"]:
-            callbacks.append(
-                WandbReport(
-                    yaml.safe_load(
-                        self._parser(self.subcommand).dump(self.config[str(self.subcommand)])
-                    )
-                )
-            )
-        if trainer["enable_checkpointing"] is not False:
-            if not any(
-                isinstance(callback, ModelCheckpoint) for callback in trainer["callbacks"] or ()
-            ):
-                callbacks.append(ModelCheckpoint())
-            callbacks.append(
-                ModelCheckpoint(
-                    train_time_interval=timedelta(minutes=options["checkpoint_minutes"]),
-                    filename="latest",
-                )
-            )
-        self.trainer_defaults = {"callbacks": callbacks}
+        if trainer["accelerator"] == "auto" and MPSAccelerator.is_available():
+            # Apple's GPUs have no double precision, which the physics needs.
+            trainer["accelerator"] = "cpu"
+        self.trainer_defaults = {"callbacks": self._callbacks(options)}
         return super().instantiate_trainer(**kwargs)
 
+    def _callbacks(self, options: Any) -> list[Callback]:
+        callbacks = [SaveModel(), LeadTimeErrors(), self.predictions]
+        if options["wandb"]:
+            settings = self._parser(self.subcommand).dump(self.config[str(self.subcommand)])
+            callbacks.append(WandbReport(yaml.safe_load(settings)))
+        if options["trainer"]["enable_checkpointing"] is not False:
+            given = options["trainer"]["callbacks"] or []
+            given = given if isinstance(given, list) else [given]
+            if not any(isinstance(callback, ModelCheckpoint) for callback in given):
+                callbacks.append(ModelCheckpoint())
+            callbacks.append(LatestCheckpoint(options["checkpoint_minutes"]))
+        return callbacks
+
     def after_instantiate_classes(self) -> None:
-        options = self.config[str(self.subcommand)]
+        options = self.config_init[str(self.subcommand)]
         if options["threads"]:
             torch.set_num_threads(options["threads"])
-        weights = options["weights"]
         if options["resume"]:
-            found = Path(self.trainer.default_root_dir).glob("**/*.ckpt")
-            newest = max(found, key=lambda path: path.stat().st_mtime, default=None)
-            self.config_init[str(self.subcommand)]["ckpt_path"] = newest and str(newest)
-            _log.info(
-                f"Resuming from {newest}"
-                if newest
-                else "There is no checkpoint yet, so this starts afresh."
-            )
+            options["ckpt_path"] = self._newest_checkpoint()
+        weights = options["weights"]
         if weights is None and self.subcommand != "fit" and options["ckpt_path"] is None:
             if self.recipe not in models():
                 raise InputError(f"say which model to {self.subcommand}: --weights NAME or FOLDER")
@@ -153,14 +158,59 @@ class ZooCLI(LightningCLI):
         if weights is not None:
             self.model.adopt(load(weights))
         if self.subcommand == "fit":
-            self.model.card = {
-                "recipe": self.recipe,
-                "started_from": weights and Path(weights).name,
-                "half_precision": options["half"],
-            }
+            self._check_output(weights)
+            self.model.card = {"recipe": self.recipe, "half_precision": options["half"]}
+            # A resumed run keeps what its checkpoint says.
+            if options["ckpt_path"] is None:
+                self.model.card["started_from"] = weights and Path(weights).name
+        if self.subcommand == "predict" and options["return_predictions"] is None:
+            options["return_predictions"] = False
+        if options["optimizer"] is not None:
+            self.model.configure_optimizers = partial(
+                _chosen_optimizers, self.model, options["optimizer"], options["lr_scheduler"]
+            )
+        elif options["lr_scheduler"] is not None:
+            raise InputError("--lr_scheduler needs --optimizer")
+
+    def _check_output(self, weights: str | None) -> None:
+        """Before any training, and before the model that it starts from could be replaced."""
+        if self.trainer.is_global_zero:
+            with protecting([Path(weights) / "model.json"] if weights else []):
+                check_writable(run_folder(self.trainer) / "model" / "model.json")
+
+    def _newest_checkpoint(self) -> str | None:
+        found = Path(self.trainer.default_root_dir).glob("**/*.ckpt")
+        newest = max(found, key=lambda path: path.stat().st_mtime, default=None)
+        if newest is None:
+            _log.info("There is no checkpoint yet, so this starts afresh.")
+            return None
+        _log.info(f"Resuming from {newest}")
+        return str(newest)
 
     def after_fit(self) -> None:
-        _log.info(f"Saved the model to {run_folder(self.trainer) / 'model'}")
+        if self.trainer.is_global_zero:
+            _log.info(f"Saved the model to {run_folder(self.trainer) / 'model'}")
+
+    def after_predict(self) -> None:
+        if self.predictions.path is not None and self.predictions.path.exists():
+            _log.info(f"Wrote {self.predictions.path}")
+
+
+def _chosen_optimizers(
+    model: ZooModule, make_optimizer: OptimizerCallable, make_scheduler: LRSchedulerCallable | None
+) -> Any:
+    optimizer = make_optimizer(model.parameters())
+    if make_scheduler is None:
+        return optimizer
+    scheduler = make_scheduler(optimizer)
+    if not isinstance(scheduler, ReduceLROnPlateau):
+        return [optimizer], [scheduler]
+    plateau = {
+        "scheduler": scheduler,
+        "monitor": getattr(scheduler, "monitor", "val/loss"),
+        "frequency": model.trainer.check_val_every_n_epoch or 1,
+    }
+    return {"optimizer": optimizer, "lr_scheduler": plateau}
 
 
 def run_trainer(arguments: list[str]) -> None:

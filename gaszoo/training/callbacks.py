@@ -1,19 +1,27 @@
 """Callbacks for autoregressive models, and the one that leaves a loadable model behind."""
 
 import math
+from copy import deepcopy
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, cast
 
 import pandas as pd
 from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 
 from gaszoo.tables.io import write_table
 from gaszoo.training.metrics import RelativeErrorQuantiles
 from gaszoo.training.module import ZooModule
+from gaszoo.training.saved import Saved, write_saved
+from gaszoo.training.schedule import share_done
 
 
 def run_folder(trainer: Trainer) -> Path:
+    """Where a run keeps its files. A trial run has its own folder, so that it replaces nothing."""
+    if getattr(trainer, "fast_dev_run", False):
+        return Path(trainer.default_root_dir) / "fast_dev_run"
     local = (logger.log_dir for logger in trainer.loggers if isinstance(logger, CSVLogger))
     return Path(next(local, trainer.default_root_dir))
 
@@ -23,7 +31,8 @@ class RolloutDepth(Callback):
 
     Args:
         depths: Steps to roll out, in order.
-        starts: The share of all training steps at which each depth begins. Even if left out.
+        starts: The share of the run at which each depth begins. Even if left out. A run with no
+            set end has the last depth throughout.
     """
 
     def __init__(self, depths: list[int], starts: list[float] | None = None) -> None:
@@ -33,9 +42,12 @@ class RolloutDepth(Callback):
             raise ValueError("give one start per depth, the first of them 0")
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        done = trainer.global_step / trainer.estimated_stepping_batches
-        depth = self.depths[sum(start <= done for start in self.starts) - 1]
-        cast(ZooModule, pl_module).rollout_depth = depth
+        done = share_done(trainer)
+        begun = sum(done is None or start <= done for start in self.starts)
+        cast(ZooModule, pl_module).rollout_depth = self.depths[begun - 1]
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        cast(ZooModule, pl_module).rollout_depth = None
 
 
 class LeadTimeErrors(Callback):
@@ -78,23 +90,46 @@ class LeadTimeErrors(Callback):
 
 
 class SaveModel(Callback):
-    """Keep the model with the lowest validation loss in `model/` of the run's folder."""
+    """Keep the model with the lowest validation loss in `model/` of the run's folder.
+
+    Checkpoints carry that model, so a resumed run starts with it and must beat it.
+    """
 
     def __init__(self) -> None:
         self.best = math.inf
+        self._kept: Saved | None = None
+
+    def state_dict(self) -> dict[str, Any]:
+        if self._kept is None:
+            return {}
+        return {"best": self.best, "kept": self._kept._asdict()}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.best = state_dict["best"]
+        self._kept = Saved(**state_dict["kept"])
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        cast(ZooModule, pl_module).check_savable()
+        self._write(trainer)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.state.fn == "fit" and not trainer.sanity_checking:
             loss = trainer.callback_metrics["val/loss"].item()
             if loss < self.best:
                 self.best = loss
-                self._save(trainer, cast(ZooModule, pl_module))
+                self._keep(trainer, cast(ZooModule, pl_module))
+                self._write(trainer)
 
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self.best == math.inf:
-            self._save(trainer, cast(ZooModule, pl_module))
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._kept is None or self.best == math.inf:
+            self._keep(trainer, cast(ZooModule, pl_module))
+        assert self._kept is not None
+        stopper = trainer.early_stopping_callback
+        if isinstance(stopper, EarlyStopping):
+            self._kept.card["stopped_improving"] = stopper.wait_count >= stopper.patience
+        self._write(trainer)
 
-    def _save(self, trainer: Trainer, module: ZooModule) -> None:
+    def _keep(self, trainer: Trainer, module: ZooModule) -> None:
         describe = getattr(trainer.datamodule, "describe", dict)  # type: ignore[attr-defined]
         scores = {
             name: float(f"{value.item():.6g}")
@@ -102,5 +137,44 @@ class SaveModel(Callback):
             if name.startswith("val/")
         }
         module.card |= {"training_data": describe(), "steps": trainer.global_step, "scores": scores}
-        if trainer.is_global_zero:
-            module.save(run_folder(trainer) / "model")
+        self._kept = deepcopy(module.saved())
+
+    def _write(self, trainer: Trainer) -> None:
+        if self._kept is not None and trainer.is_global_zero:
+            write_saved(self._kept, run_folder(trainer) / "model")
+
+
+class StopAtPlateau(EarlyStopping):
+    """Early stopping on the validation loss, which ignores gains too small to matter.
+
+    Args:
+        patience: How many validations in a row may bring no gain.
+        least_gain: The share by which the loss must fall below its best.
+    """
+
+    def __init__(self, patience: int = 8, least_gain: float = 0.005) -> None:
+        super().__init__("val/loss", patience=patience, check_on_train_epoch_end=False)
+        self.least_gain = least_gain
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.best_score.isfinite():
+            self.min_delta = -self.least_gain * abs(self.best_score.item())
+
+
+class LatestCheckpoint(ModelCheckpoint):
+    """Write `latest.ckpt` at intervals, and when training ends.
+
+    Args:
+        minutes: The time between checkpoints.
+    """
+
+    def __init__(self, minutes: float = 2.0) -> None:
+        super().__init__(
+            filename="latest",
+            train_time_interval=timedelta(minutes=minutes),
+            enable_version_counter=False,
+        )
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not getattr(trainer, "fast_dev_run", False):
+            trainer.save_checkpoint(self.format_checkpoint_name({}), weights_only=False)

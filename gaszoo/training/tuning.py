@@ -77,6 +77,26 @@ class Tuned(NamedTuple):
         return pd.DataFrame(columns, list(quantities))
 
 
+def held_out_scores(module: ZooModule, data: LightningDataModule) -> dict[str, float]:
+    """On the test split, which must have chosen nothing."""
+    with quiet_trainer(False) as trainer:
+        scores = dict(trainer.test(module, datamodule=data, verbose=False)[0])
+    module.trainer = None
+    return scores
+
+
+def score_table(
+    before: dict[str, float], after: dict[str, float], baseline: str, metric: str, *quantities: str
+) -> pd.DataFrame:
+    """A report's table, from the `held_out_scores` of a model before and after fine-tuning."""
+    columns = {
+        "before": [before[f"test/{name}_{metric}"] for name in quantities],
+        "after": [after[f"test/{name}_{metric}"] for name in quantities],
+        baseline: [after[f"test/{baseline}_{name}_{metric}"] for name in quantities],
+    }
+    return pd.DataFrame(columns, list(quantities))
+
+
 class _KeepBest(Callback):
     def __init__(
         self, module: ZooModule, scores: dict[str, float], watched: tuple[str, ...]

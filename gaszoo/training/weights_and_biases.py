@@ -14,14 +14,25 @@ from gaszoo.training.module import Comparison, ZooModule
 
 def wandb_logger(root: str) -> WandbLogger:
     """Without a key the run is kept offline, for `wandb sync`, rather than prompting."""
-    import wandb
-
     Path(root).mkdir(parents=True, exist_ok=True)
-    has_key = os.environ.get("WANDB_API_KEY") or wandb.setup().settings.api_key
     return WandbLogger(
         project=os.environ.get("WANDB_PROJECT", "gaszoo"),
         save_dir=Path(root).resolve(),
-        offline=not has_key,
+        offline=not _is_logged_in(),
+    )
+
+
+def _is_logged_in() -> bool:
+    """`wandb login` keeps its key in .netrc, which wandb reads only once a run starts."""
+    import wandb
+    from requests.utils import get_netrc_auth
+
+    settings = wandb.setup().settings
+    return bool(
+        os.environ.get("WANDB_API_KEY")
+        or settings.api_key
+        or settings.identity_token_file
+        or get_netrc_auth(settings.base_url)
     )
 
 

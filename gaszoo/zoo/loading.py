@@ -13,14 +13,18 @@ from gaszoo.files import PathLike
 from gaszoo.training.module import ZooModule
 from gaszoo.training.saved import read_checkpoint, read_saved
 from gaszoo.zoo import download
-from gaszoo.zoo.registry import WEIGHTS_FOLDER, find_task, models
+from gaszoo.zoo.registry import WEIGHTS_FOLDER, find_task, import_architectures, models
 
 
-def load(model: PathLike, catalogue: PathLike | None = None) -> ZooModule:
+def load(
+    model: PathLike, catalogue: PathLike | None = None, *, pretrained: bool = True
+) -> ZooModule:
     """Open a model in eval mode: by name, folder, checkpoint, URL or `hf://owner/repository`.
 
     A name is looked up in `catalogue`, or in the one that GASZOO_CATALOGUE names, before the
     installed models. Nothing is downloaded unless one of these gives an address.
+
+    With `pretrained=False` it is the architecture alone, with new weights, for you to train.
     """
     path = _locate(model, catalogue or os.environ.get("GASZOO_CATALOGUE"))
     with located(path):
@@ -31,8 +35,11 @@ def load(model: PathLike, catalogue: PathLike | None = None) -> ZooModule:
                 f"its task '{saved.task}' is unknown; it needs a plugin or a newer gaszoo"
             )
         module_class: type[ZooModule] = resolve_name(task.module)
+        if module_class.find_architecture(saved.architecture) is None:
+            import_architectures()
+        build = module_class.from_saved if pretrained else module_class.untrained
         try:
-            return module_class.from_saved(saved).eval()
+            return build(saved).eval()
         except InputError:
             raise
         except Exception as error:  # settings of any shape reach any layer's constructor

@@ -3,8 +3,9 @@ torch.
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
+from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import MappingProxyType
@@ -32,6 +33,7 @@ class Plugin(NamedTuple):
     models: Mapping[str, Entry]
     tasks: Mapping[str, Task] = MappingProxyType({})
     recipes: Path | None = None
+    architectures: Sequence[str] = ()  # modules that use @gaszoo.register, imported when needed
 
 
 # A saved model names its task, never a class, so opening one imports nothing of its choosing.
@@ -66,6 +68,16 @@ def plugins() -> list[Plugin]:
         except Exception as error:  # one broken package must not take the zoo with it
             warnings.warn(f"the plugin {point.name} is left out: {error!r}", stacklevel=2)
     return found
+
+
+def import_architectures() -> None:
+    """Let every plugin register its networks."""
+    for plugin in plugins():
+        for module in plugin.architectures:
+            try:
+                import_module(module)
+            except Exception as error:  # as above
+                warnings.warn(f"the plugin module {module} is left out: {error!r}", stacklevel=2)
 
 
 def models() -> dict[str, Entry]:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gaszoo.training.architecture import Architecture
 from gaszoo.training.scalers import Fitted, MinMax
 
 Kind = Literal["cnn_lstm", "lstm", "cnn", "bpnn", "svr"]
@@ -75,7 +76,7 @@ class _SupportVectors(Fitted):
         return self._kernel(x) @ self.duals + self.bias
 
 
-class TableNet(nn.Module):
+class TableNet(Architecture):
     """Maps the last hours of a table's columns to the next hours of its targets.
 
     Args:
@@ -86,6 +87,8 @@ class TableNet(nn.Module):
         columns: The input columns.
         targets: The columns to forecast.
     """
+
+    from_data = ("columns", "targets")
 
     def __init__(
         self,

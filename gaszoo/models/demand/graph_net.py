@@ -12,6 +12,7 @@ from torch_geometric.nn import ARMAConv
 from gaszoo.errors import InputError, name_some
 from gaszoo.models.demand.outcome import NORMAL_SCORES
 from gaszoo.models.demand.panel import Panel
+from gaszoo.training.architecture import Architecture
 from gaszoo.training.scalers import Fitted, MinMax
 
 LOOKBACK = 24
@@ -27,7 +28,7 @@ class WindowBatch(NamedTuple):
     names: tuple[str, ...]
 
 
-class GraphNet(Fitted):
+class GraphNet(Fitted, Architecture):
     """The source is one more node, whose series is the users' total.
 
     Args:
@@ -38,6 +39,7 @@ class GraphNet(Fitted):
         users: The columns that it forecasts.
     """
 
+    from_data = ("users",)
     edges: Tensor
 
     def __init__(
@@ -81,7 +83,8 @@ class GraphNet(Fitted):
         return torch.cat([states[:, -1, : self.width], states[:, 0, self.width :]], dim=-1).relu()
 
     def _scaled(self, hidden: Tensor, dropping: bool) -> Tensor:
-        scaled = self.head(nn.functional.dropout(hidden, _DROPOUT, dropping)).float()
+        scaled = self.head(nn.functional.dropout(hidden, _DROPOUT, dropping))
+        scaled = scaled.to(self.scaler.middle.dtype)
         return 2 * scaled.view(len(hidden), self.horizon, -1) - 1
 
     def _restored(self, scaled: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from gaszoo.models.demand.evidence import CONTEXT, FACTS, SIGNALS
+from gaszoo.training.architecture import Architecture
 
 LEVELS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 MEDIAN = LEVELS.index(0.5)
@@ -28,7 +29,7 @@ class EvidenceBatch(NamedTuple):
     names: tuple[str, ...]
 
 
-class MixerNet(nn.Module):
+class MixerNet(Architecture):
     """Weighs the signals to correct each series' fitted response, and gives the quantiles.
 
     Args:
@@ -38,11 +39,13 @@ class MixerNet(nn.Module):
         series: Those that fine-tuning has given a code of their own.
     """
 
+    from_data = ("series",)
+    tuning_rate = 4e-4
+
     def __init__(
         self, width: int = 96, members: int = 1, dropout: float = 0.1, series: tuple[str, ...] = ()
     ) -> None:
         super().__init__()
-        self.settings = {"width": width, "members": members, "dropout": dropout, "series": series}
         self.members = nn.ModuleList(_Member(width, dropout) for _ in range(members))
         self.series = {name: number for number, name in enumerate(series, 1)}
         self.codes = nn.Embedding.from_pretrained(torch.zeros(1 + len(series), width), False, 0)
@@ -56,14 +59,17 @@ class MixerNet(nn.Module):
 
     def _each(self, batch: EvidenceBatch) -> Tensor:
         """Quantiles [members, B, leads, LEVELS], which may be negative."""
-        signals = batch.signals.float()
-        inputs = torch.cat([nn.functional.softsign(signals / 3) * 3, batch.facts.float()], dim=-1)
+        precision = self.codes.weight.dtype
+        signals = batch.signals.to(precision)
+        inputs = torch.cat(
+            [nn.functional.softsign(signals / 3) * 3, batch.facts.to(precision)], dim=-1
+        )
         code = self.codes(
             torch.tensor([self.series.get(name, 0) for name in batch.names], device=inputs.device)
         )
         outputs = torch.stack(
             [member(inputs, batch.context, 4 * code) for member in self.members]
-        ).float()
+        ).to(precision)
         weights, gaps = outputs.split([SIGNALS, len(LEVELS) - 1], dim=-1)
         centre = batch.base + batch.spread * (0.25 * weights * signals).sum(-1)
         gaps = nn.functional.softplus(gaps - 1) * torch.hypot(batch.spread, batch.doubt)[..., None]

@@ -15,10 +15,12 @@ from gaszoo.models.load import backbones
 from gaszoo.models.load.backbones import WIDTH
 from gaszoo.models.load.features import paper_features
 from gaszoo.models.load.selection import select_features
+from gaszoo.training.architecture import Architecture
 from gaszoo.training.scalers import MinMax
 
 MOST_DAYS = DAILY.least
 _NOISE = 0.1
+_LOSS_LEVELS = (0.1, 0.5, 0.9)
 _BACKBONES = {
     "bp": backbones.back_propagation,
     "transformer": backbones.Transformer,
@@ -36,7 +38,13 @@ class DaysBatch(NamedTuple):
     names: tuple[str, ...]  # [B] each row's series
 
 
-class IncrementalNet(nn.Module):
+class NextDay(NamedTuple):
+    load: Tensor  # [B]
+    increment: Tensor  # [B]
+    quantiles: Tensor  # [B, levels], for the probabilistic loss only
+
+
+class IncrementalNet(Architecture):
     """The forecast is the mean of two: the load itself, and yesterday's plus the increment.
 
     Args:
@@ -45,10 +53,12 @@ class IncrementalNet(nn.Module):
         difference_loss: Whether to have the increment head and its loss (Eq. 13).
         select: Whether to run the cascade feature selection.
         next_day: Whether to use level 1, the next day's calendar.
+        probabilistic_loss: Whether to add a pinball loss on three quantiles, as TFT has.
         features: Those that were selected. It and `ranges` come from the training data.
         ranges: By series, its lowest and highest load.
     """
 
+    from_data = ("features", "ranges")
     spread: Tensor
 
     def __init__(
@@ -60,22 +70,15 @@ class IncrementalNet(nn.Module):
         next_day: bool = True,
         features: tuple[str, ...] = (),
         ranges: dict[str, list[float]] | None = None,
+        probabilistic_loss: bool = False,
     ) -> None:
         super().__init__()
         if not 2 <= window <= MOST_DAYS:
             raise InputError(f"window is {window}, but must be from 2 to {MOST_DAYS}")
         self.kind, self.window, self.select, self.next_day = kind, window, select, next_day
-        self.has_increments, self.scaler = (
-            difference_loss and kind == "lstm",
-            MinMax(least_range=0.5),
-        )
-        self.settings: dict[str, object] = {
-            "kind": kind,
-            "window": window,
-            "difference_loss": difference_loss,
-            "select": select,
-            "next_day": next_day,
-        }
+        self.has_increments = difference_loss and kind == "lstm"
+        self.probabilistic_loss = probabilistic_loss
+        self.scaler = MinMax(least_range=0.5)
         self.register_buffer("spread", torch.full((DAILY.horizon,), 0.1))
         self._build(tuple(features), ranges or {})
 
@@ -88,7 +91,7 @@ class IncrementalNet(nn.Module):
             )
         else:
             self.backbone = _BACKBONES[self.kind](inputs, self.window)
-        self.load_head = nn.Linear(WIDTH, 1)
+        self.load_head = nn.Linear(WIDTH, 1 + len(_LOSS_LEVELS) * self.probabilistic_loss)
         if self.has_increments:
             self.increment_memory = backbones.Recurrent(WIDTH, 2 * WIDTH, WIDTH)
             self.increment_head = nn.Sequential(nn.Linear(WIDTH, 32), nn.ReLU(), nn.Linear(32, 1))
@@ -137,43 +140,49 @@ class IncrementalNet(nn.Module):
         chosen = batch.features[..., [batch.feature_names.index(name) for name in self.features]]
         return self.scaler(chosen)[:, MOST_DAYS + 1 - self.window :], history[:, -self.window :]
 
-    def _next_day(self, features: Tensor, history: Tensor) -> tuple[Tensor, Tensor]:
-        """The load and its increment. Each day's features come with the load of the day before."""
+    def _next_day(self, features: Tensor, history: Tensor) -> NextDay:
+        """Each day's features come with the load of the day before."""
         days = torch.cat([features, 4 * history[..., None] - 2], dim=-1)
         if self.training:
             days = days + _NOISE * days.std(dim=(0, 1)).detach() * torch.randn_like(days)
         hidden = self.backbone(days)
-        load = (
-            self.load_head(hidden[:, -1] if hidden.dim() == 3 else hidden).float().sigmoid()[:, 0]
-        )
-        if not self.has_increments:
-            return load, load - history[:, -1]
-        return load, 0.2 * self.increment_head(self.increment_memory(hidden)[:, -1]).float()[:, 0]
+        newest = hidden[:, -1] if hidden.dim() == 3 else hidden
+        outputs = self.load_head(newest).to(days.dtype).sigmoid()
+        load = outputs[:, 0]
+        if self.has_increments:
+            remembered = self.increment_memory(hidden)[:, -1]
+            increment = 0.2 * self.increment_head(remembered).to(days.dtype)[:, 0]
+        else:
+            increment = load - history[:, -1]
+        return NextDay(load, increment, outputs[:, 1:])
 
     def increment_errors(self, batch: DaysBatch) -> tuple[Tensor, Tensor]:
         """Eq. 12 on each row's first day, signed, and the true increments."""
         features, history = self._inputs(batch)
         true = self._scaled(batch.target, batch.names)[:, 0] - history[:, -1]
-        error = self._next_day(features[:, : self.window], history)[1] - true
+        error = self._next_day(features[:, : self.window], history).increment - true
         return error[~true.isnan()], true[~true.isnan()]
 
     def forecast_and_loss(self, batch: DaysBatch) -> tuple[Tensor, Tensor]:
         """Eq. 14. Training batches are one day long."""
-        (features, history), (low, size) = self._inputs(batch), self._span(batch.names)
-        loads, increments = [], []
+        features, history = self._inputs(batch)
+        days = []
         for day in range(batch.target.shape[1]):
-            load, increment = self._next_day(
-                features[:, day : day + self.window], history[:, -self.window :]
-            )
-            loads.append(load)
-            increments.append(increment)
-            history = torch.cat([history, (load + history[:, -1] + increment)[:, None] / 2], dim=1)
+            found = self._next_day(features[:, day : day + self.window], history[:, -self.window :])
+            days.append(found)
+            mean_of_heads = (found.load + history[:, -1] + found.increment) / 2
+            history = torch.cat([history, mean_of_heads[:, None]], dim=1)
+        loads, increments, quantiles = (torch.stack(part, 1) for part in zip(*days, strict=True))
         truth = self._scaled(torch.cat([batch.history[:, -1:], batch.target], dim=1), batch.names)
-        errors = [torch.stack(loads, 1) - truth[:, 1:], torch.stack(increments, 1) - truth.diff()]
-        loss = sum(
-            (e[~e.isnan()] ** 2).sum() / e.numel() for e in errors[: 1 + self.has_increments]
-        )
-        return (low + size * history[:, self.window :]).clamp(min=0)[..., None], loss  # type: ignore[return-value]
+        loss = (_known(loads - truth[:, 1:]) ** 2).mean()
+        if self.has_increments:
+            loss = loss + (_known(increments - truth.diff()) ** 2).mean()
+        if self.probabilistic_loss:
+            gap = _known(truth[:, 1:, None] - quantiles)
+            levels = gap.new_tensor(_LOSS_LEVELS)
+            loss = loss + torch.maximum(levels * gap, (levels - 1) * gap).mean()
+        low, size = self._span(batch.names)
+        return (low + size * history[:, self.window :]).clamp(min=0)[..., None], loss
 
     def note_errors(self, errors: Tensor, names: tuple[str, ...]) -> None:
         """The validation errors [B, horizon] set the intervals."""
@@ -202,3 +211,8 @@ class IncrementalNet(nn.Module):
         return np.maximum(
             point.cpu().numpy() + spread[..., None].cpu().numpy() * NORMAL_SCORES, 0
         ).swapaxes(0, 1)
+
+
+def _known(errors: Tensor) -> Tensor:
+    """A day with no truth has no error."""
+    return errors.masked_fill(errors.isnan(), 0.0)

@@ -22,6 +22,7 @@ from gaszoo.models.surrogate.reconstruct import reconstruct
 from gaszoo.models.surrogate.request import Plan, Request
 from gaszoo.models.surrogate.solve_net import SolveNet
 from gaszoo.models.surrogate.window import HISTORY_ROWS, Window, scored_states
+from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
 from gaszoo.tables.resample import rows_at
 from gaszoo.training.metrics import relative_error
@@ -128,7 +129,12 @@ class Surrogate(ZooModule):
         )
 
     def predict_step(self, batch: Window) -> Tensor:
-        return self(batch)
+        """Every state, with deliveries positive as they are in tables."""
+        layout = layout_of(batch.network)
+        states = self(batch)
+        signs = np.ones(layout.states)
+        signs[layout.terminal_flow] = layout.terminal_sign
+        return states * states.new_tensor(signs)
 
     def forecast(
         self,

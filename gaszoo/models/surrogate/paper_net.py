@@ -15,6 +15,7 @@ from gaszoo.errors import InputError
 from gaszoo.models.surrogate.graph import TYPES, Graph, graph_of, graph_values
 from gaszoo.models.surrogate.window import HISTORY_ROWS, Window
 from gaszoo.network.network import Network
+from gaszoo.training.architecture import Architecture
 from gaszoo.training.scalers import Fitted, MinMax
 
 Variant = Literal["full", "no_gate", "gcn_lstm", "lstm"]
@@ -61,7 +62,7 @@ class Encoder(nn.Module):
         return torch.tanh(hidden if self.gcn is None else self.gcn(hidden, edges))
 
 
-class PaperNet(Fitted):
+class PaperNet(Fitted, Architecture):
     """The published network. Its normalisation ties it to the network that it was trained on.
 
     Args:
@@ -77,7 +78,6 @@ class PaperNet(Fitted):
         self, width: int = 32, variant: Variant = "full", trend_weight: float = 0.5
     ) -> None:
         super().__init__()
-        self.settings = {"width": width, "variant": variant, "trend_weight": trend_weight}
         self.typed, self.trend_weight = variant in ("full", "no_gate"), trend_weight
         self.register_buffer("topology", torch.zeros(0, dtype=torch.uint8))
         self.state_scaler, self.command_scaler = MinMax(log=True), MinMax(log=True)
