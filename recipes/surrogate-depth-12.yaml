@@ -1,9 +1,9 @@
-# The surrogate paper's Table 1: rolling training 12 steps deep.
+# The surrogate paper's Table 1: rolling training 12 steps deep, from the first step.
 base: surrogate-6h-paper
 trainer:
   default_root_dir: runs/surrogate-depth-12
   callbacks:
     - class_path: gaszoo.training.callbacks.RolloutDepth
       init_args:
-        depths: [2, 6, 12]
-        starts: [0.0, 0.3, 0.6]
+        depths: [12]
+        starts: [0.0]

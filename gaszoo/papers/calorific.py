@@ -14,13 +14,14 @@ from gaszoo.datamodules.calorific import (
     most_variable,
     paper_record,
 )
-from gaszoo.papers.study import Study, point_scores
+from gaszoo.papers.study import Study, adam, point_scores, until_plateau
 from gaszoo.scenarios.arima import describe_series, imitate
 from gaszoo.scenarios.mixing import stand_in_records
 from gaszoo.zoo.loading import load
 
 _HORIZONS = (2, 5, 8, 10, 15)
 _BASELINES = ("svr", "bpnn", "cnn", "lstm")
+_BPNN_OPTIMIZER = ("--optimizer=SGD", "--optimizer.lr=0.01")
 Forecasts = dict[str, np.ndarray]
 
 
@@ -38,8 +39,8 @@ def rebuild(study: Study) -> None:
         cases = {name: cases[name] for name in ("1h", "2h", "noise-2.5", "data-E")}
     sized = study.pick(
         ["--trainer.max_steps=1", "--model.net.width=8"],
-        ["--trainer.max_epochs=40", "--model.net.width=64"],
-        [],
+        [*until_plateau(0.003, patience=8, most_epochs=300), "--model.net.width=64"],
+        adam(0.001),
     )
 
     def arguments(recipe: str, case: dict[str, Any]) -> list[str]:
@@ -47,6 +48,7 @@ def rebuild(study: Study) -> None:
         return [
             f"--config=calorific-{recipe}",
             *sized,
+            *(_BPNN_OPTIMIZER if recipe == "bpnn" and study.size == "full" else ()),
             *(f"--data.{k}={v}" for k, v in data.items()),
         ]
 
@@ -76,7 +78,7 @@ def rebuild(study: Study) -> None:
     for file, (title, names) in groups.items():
         chosen = {name: results[name] for name in names if name in results}
         rows = {
-            (name, who): point_scores(values, found["truth"])
+            (name, who): point_scores(values, found["truth"]) | {"forecasts": len(values)}
             for name, found in chosen.items()
             for who, values in found.items()
             if who != "truth"

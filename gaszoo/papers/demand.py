@@ -9,7 +9,7 @@ import pandas as pd
 from gaszoo.datamodules.demand import DemandData, Source
 from gaszoo.operations.backtest import forecaster_of, replay_forecasts, score_forecasts
 from gaszoo.operations.supply.assess import assess
-from gaszoo.papers.study import Study
+from gaszoo.papers.study import Study, adam, until_plateau
 from gaszoo.scenarios.supply_cases import BASELINE, supply_network
 from gaszoo.training.data import share_of
 from gaszoo.zoo.loading import load
@@ -32,12 +32,9 @@ def rebuild(study: Study) -> None:
     sets |= {Path(source.path).stem: (0, source) for source in study.tables}
     sized = study.pick(
         ["--trainer.max_steps=1"],
-        [
-            "--trainer.max_epochs=5",
-            "--trainer.limit_train_batches=200",
-            "--trainer.limit_val_batches=40",
-        ],
-        ["--trainer.max_epochs=200", "--model.learning_rate=0.0005"],
+        [*until_plateau(0.003, patience=3, most_epochs=100), "--trainer.limit_train_batches=100"],
+        # The recipe has the paper's early stopping.
+        [*adam(0.0005), "--trainer.max_epochs=200"],
     )
     plans = [(name, 72) for name in _MODELS] + [("gcn-bilstm", hours) for hours in _HORIZONS[:-1]]
     if study.size == "tiny":
@@ -73,7 +70,7 @@ def rebuild(study: Study) -> None:
             # The paper's model reads no weather, so ours gets none ahead either.
             scores[label, hours] = score_forecasts(
                 replay_forecasts(panel, forecasters, origins, hours, False)
-            )
+            ).assign(origins=len(origins))
     table = pd.concat(scores, names=["data", "hours"])
     study.table(
         "table-3", "72 h ahead; the two networks' demand is generated", table.xs(72, level="hours")

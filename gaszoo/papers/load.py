@@ -9,12 +9,13 @@ from matplotlib import pyplot
 
 from gaszoo.datamodules.load import LoadData
 from gaszoo.operations.backtest import forecaster_of, replay_forecasts, score_forecasts
-from gaszoo.papers.study import Study
+from gaszoo.papers.study import Study, adam, until_plateau
 from gaszoo.tables.io import write_table
 from gaszoo.training.data import share_of
 from gaszoo.zoo.loading import load
 
 _PAPER = "--config=load-40d-paper"
+_SAMPLING_FACTORS = (0.1, 0.2, 0.3, 0.4, 0.8, 1.0)
 # By table: its title, and each rival of the full model with its arguments.
 _TABLES = {
     "table-4": (
@@ -33,7 +34,7 @@ _TABLES = {
     ),
     "table-7": (
         "Sampling factor, 0.5 in the full model",
-        {f"r = {r}": [_PAPER, f"--data.sampling_factor={r}"] for r in (0, 1)},
+        {f"r = {r}": [_PAPER, f"--data.sampling_factor={r}"] for r in _SAMPLING_FACTORS},
     ),
 }
 
@@ -49,13 +50,13 @@ def rebuild(study: Study) -> None:
     sets = {Path(source.path).stem: source for source in study.tables} or {"generated city": None}
     sized = study.pick(
         ["--trainer.max_steps=1"],
+        until_plateau(0.003, patience=3, most_epochs=500),
         [
-            "--trainer.max_steps=1200",
-            "--trainer.val_check_interval=300",
-            "--trainer.check_val_every_n_epoch=null",
-            "--trainer.limit_val_batches=8",
+            *adam(0.001),
+            "--lr_scheduler=ExponentialLR",
+            "--lr_scheduler.gamma=0.99",
+            "--trainer.max_epochs=5000",
         ],
-        ["--trainer.max_epochs=5000"],
     )
     models: dict[str, Any] = study.train(
         {
@@ -76,6 +77,7 @@ def rebuild(study: Study) -> None:
         rows = replay_forecasts(
             panel, {name: forecaster_of(m) for name, m in chosen.items()}, origins, 40
         )
+        print(f"{label}: {len(origins)} forecasts")
         rows["days"] = rows["heating"].map({True: "heating", False: "other"})
         scores[label] = (
             score_forecasts(rows, "days", "lead")["mape_pct"].unstack().sort_index(axis=1)

@@ -23,6 +23,7 @@ from gaszoo.training.module import ZooModule
 from gaszoo.zoo.loading import load
 
 Choice = TypeVar("Choice")
+_LEAST_GAIN = 0.005
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,28 @@ class Study:
         tasks = (delayed(self._fit)(name, arguments) for name, arguments in runs.items())
         workers = Parallel(self.pick(-1, -1, 1), prefer="threads", return_as="generator")
         folders = tqdm(workers(tasks), "Training", len(runs))
-        return {name: load(folder) for name, folder in zip(runs, folders, strict=True)}
+        models = {name: load(folder) for name, folder in zip(runs, folders, strict=True)}
+        lengths = {
+            name: {
+                "best_at_step": model.card["steps"],
+                "stopped_improving": model.card.get("stopped_improving", False),
+            }
+            for name, model in models.items()
+        }
+        title = "The runs; draw no conclusion from one that had not stopped improving"
+        self.table("training", title, pd.DataFrame(lengths).T)
+        return models
 
     def _fit(self, name: str, arguments: Sequence[str]) -> Path:
         root = self.folder / "runs" / self.size / name
-        if not (root / "done").exists():
+        stamp = root / "done"
+        if not stamp.exists() or stamp.read_text() != json.dumps(arguments):
             command = [sys.executable, "-m", "gaszoo", "fit", *arguments]
             command += [f"--trainer.default_root_dir={root}", "--trainer.logger=false"]
             done = subprocess.run(command, capture_output=True, text=True, check=False)
             if done.returncode:
                 raise InputError(f"training {name} failed: {done.stderr.strip().splitlines()[-1]}")
-            (root / "done").touch()
+            stamp.write_text(json.dumps(arguments))
         return root / "model"
 
     def data_arguments(self, source: Source | None) -> list[str]:
@@ -63,6 +75,32 @@ class Study:
 
     def figure(self, name: str, figure: Figure) -> None:
         save_figure(figure, self.folder / f"{name}.png")
+
+
+def adam(learning_rate: float) -> list[str]:
+    """Arguments for Adam at a constant rate, as three of the papers have it."""
+    return ["--optimizer=Adam", f"--optimizer.lr={learning_rate}"]
+
+
+def until_plateau(learning_rate: float, patience: int, most_epochs: int) -> list[str]:
+    """Arguments to train until validation stops improving, in fewer steps than the papers take.
+
+    The rate is cut after `patience` validations without a gain. Training stops when two cuts in a
+    row have brought none.
+    """
+    stop = {
+        "class_path": "gaszoo.training.callbacks.StopAtPlateau",
+        "init_args": {"patience": 3 * patience, "least_gain": _LEAST_GAIN},
+    }
+    return [
+        *adam(learning_rate),
+        "--lr_scheduler=torch.optim.lr_scheduler.ReduceLROnPlateau",
+        "--lr_scheduler.factor=0.3",
+        f"--lr_scheduler.patience={patience - 1}",
+        f"--lr_scheduler.threshold={_LEAST_GAIN}",
+        f"--trainer.callbacks={json.dumps([stop])}",
+        f"--trainer.max_epochs={most_epochs}",
+    ]
 
 
 def point_scores(forecast: np.ndarray, truth: np.ndarray) -> dict[str, float]:

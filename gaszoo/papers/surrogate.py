@@ -39,15 +39,17 @@ def rebuild(study: Study) -> None:
         ["--trainer.max_epochs=1", "--trainer.limit_val_batches=20"],
         [],
     )
-    full = study.pick([], [], ["--config=surrogate-6h-paper-full"])
-    runs = {f"depth-{depth}": [f"--trainer.callbacks.depths=[2,6,{depth}]"] for depth in _DEPTHS}
-    runs |= {name: [f"--model.net.variant={name.replace('-', '_')}"] for name in _BASELINES}
-    models: dict[str, Any] = study.train(
-        {
-            name: [*full, *changes] if full else [f"--config=surrogate-{name}", *sized]
-            for name, changes in runs.items()
-        }
-    )
+    if study.size == "full":
+        changes = {f"depth-{d}": f"--trainer.callbacks.depths=[{d}]" for d in _DEPTHS}
+        changes |= {name: f"--model.net.variant={name.replace('-', '_')}" for name in _BASELINES}
+        runs = {name: ["--config=surrogate-6h-paper-full", c] for name, c in changes.items()}
+        # The baselines are compared with the run that was trained as they were.
+        whole = "depth-12"
+    else:
+        whole = "6h-paper"
+        names = [*(f"depth-{depth}" for depth in _DEPTHS), *_BASELINES, whole]
+        runs = {name: [f"--config=surrogate-{name}", *sized] for name in names}
+    models: dict[str, Any] = study.train(runs)
     shipped = ["surrogate-6h-paper"] * (network == "demo") + ["surrogate-6h"]
     models |= {name: load(name) for name in shipped}
 
@@ -73,8 +75,8 @@ def rebuild(study: Study) -> None:
             table.loc[name, "ms"] = 1e3 * min(
                 timeit.repeat(partial(model, one), number=1, repeat=5)
             )
-    compared = [*_BASELINES, depths[-1], *extra]
-    study.table("table-2", "Baselines; depth-12 is the full model", table.loc[compared])
+    compared = [*_BASELINES, whole, *extra]
+    study.table("table-2", f"Baselines; {whole} is the full model", table.loc[compared])
     study.figure("figure-9", _box_plots({name: errors[name] for name in compared}))
     study.table("gate", "Command share (Eq. 15) on the demo network", _gate_at_events())
 
