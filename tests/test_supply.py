@@ -110,3 +110,82 @@ def test_mistakes():
     ):
         with pytest.raises(gaszoo.InputError, match=message):
             gaszoo.assess(net, demand, **options)
+
+
+def one_hour_each(**demand_kg_s):
+    return schedule({f"{u}.demand_kg_s": kg_s for u, kg_s in demand_kg_s.items()}, 2, minutes=60)
+
+
+def test_a_pipe_that_is_too_thin_gives_no_all_clear():
+    net = network(pipe("p", "s", "u", 100, 200), s={"max_pressure_bar": 50}, u=LIMITS["u"])
+    found = gaszoo.assess(net, one_hour_each(u=50))
+    assert "short of gas in 100.0% of scenarios: u." in str(found)
+    assert (found.users.filter(like="chance") == 1).all(axis=None)
+    arrives_kg_s = found.supplied_kg_s.item()
+    assert outlet_bar(50, arrives_kg_s, 100, 200) == pytest.approx(40, abs=0.3)
+
+
+def test_a_peak_that_a_days_mean_hides_is_in_the_verdict():
+    net = network(pipe("p", "s", "u", 20, 200), s={"max_pressure_bar": 50}, u=LIMITS["u"])
+    found = gaszoo.assess(net, schedule({"u.demand_kg_s": [2, 2, 15, 15, 2]}, 24, minutes=60))
+    assert found.verdict.chance_short_before == 0
+    assert found.verdict.chance_short == found.users.loc["u", "chance_short"] == 1
+
+
+def test_low_pressure_cuts_by_priority_and_spares_other_branches():
+    low = {"min_pressure_bar": 40}
+    net = network(
+        pipe("thin", "s", "j", 20, 200),
+        *(pipe(f"to_{user}", "j", user, 0.01) for user in ("u1", "u2", "u3", "u5")),
+        pipe("wide", "s", "u4"),
+        s={"max_pressure_bar": 50},
+        u1=low | {"priority": 1},
+        u2=low,
+        u3=low,
+        u4=low,
+        u5={"min_pressure_bar": 55},
+    )
+    found = gaszoo.assess(net, one_hour_each(u1=4, u2=10, u3=20, u4=10, u5=1))
+    first, second, third, elsewhere, hopeless = found.supplied_kg_s[0]
+    assert (first, third, elsewhere, hopeless) == pytest.approx((4, 2 * second, 10, 0))
+    assert outlet_bar(50, first + second + third, 20, 200) == pytest.approx(40, abs=0.2)
+
+
+@given(st.integers(0, 10_000))
+def test_equal_priorities_get_the_fairest_shares(seed):
+    """Shares are fair when, at each level, those at or below it get all that can reach them."""
+    rng = np.random.default_rng(seed)
+    names = ["s", *(f"u{n}" for n in range(6))]
+    ends = [(rng.integers(n), n) for n in range(1, 7)] + [tuple(rng.choice(7, 2, replace=False))]
+    capacity = rng.integers(1, 12, len(ends))
+    demand = rng.integers(1, 9, 6)
+    graph = np.zeros((8, 8), np.int32)
+    links = []
+    for k, (a, b) in enumerate(ends):
+        links.append(pipe(f"p{k}", names[a], names[b], 1, capacity_kg_s=capacity[k]))
+        graph[[a, b], [b, a]] += capacity[k]
+    net = network(*links, s={"max_pressure_bar": 60}, u0={"min_pressure_bar": 10})
+    found = gaszoo.assess(net, one_hour_each(**dict(zip(names[1:], demand, strict=True))))
+    supplied = found.supplied_kg_s[0]
+    for level in supplied / demand:
+        worst_off = supplied / demand <= level + 1e-6
+        graph[1:7, 7] = demand * worst_off
+        most = maximum_flow(csr_array(graph), 0, 7).flow_value
+        assert supplied[worst_off].sum() == pytest.approx(most)
+
+
+def test_every_column_of_a_table_is_accounted_for():
+    net = network(pipe("p", "s", "u"), **LIMITS)
+    table = one_hour_each(u=5).assign(**{"s.set_pressure_bar": 35, "u.temperature_c": 3})
+    found = gaszoo.assess(net, table)
+    assert found.inputs["used"].tolist() == [True, True, False]
+    assert found.verdict.chance_short == 1
+    measured = gaszoo.assess(net, table, schedule=schedule({"s.pressure_bar": 50}))
+    assert measured.inputs["used"].tolist() == [True, False, False, True]
+    assert measured.verdict.chance_short == 0 and not measured.notes
+    for wrong, message in (
+        (table.assign(u_demand_kg_s=1), "Did you mean 'u.demand_kg_s'"),
+        (one_hour_each(u=-5), "negative"),
+    ):
+        with pytest.raises(gaszoo.InputError, match=message):
+            gaszoo.assess(net, wrong)

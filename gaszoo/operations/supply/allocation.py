@@ -1,7 +1,8 @@
 """Serving users in order of priority through links of limited capacity, scenario by scenario.
 
 Each user in turn draws along shortest paths with room left, which may reroute but never reduces
-what earlier users got.
+what earlier users got. Users of one priority behind one bottleneck get the same share of their
+demand.
 """
 
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from gaszoo.network.layout import FLOW, Commands, layout_of
 from gaszoo.network.network import Network
 
 _UNLIMITED = 1e7
+_ALL = 1 - 1e-9
 
 
 class Arcs(NamedTuple):
@@ -86,20 +88,95 @@ def _draw(
     return got
 
 
+@inner
+def _mark_reachable(
+    arcs: Arcs, room: np.ndarray, stock: np.ndarray, queue: np.ndarray, reachable: np.ndarray
+) -> None:
+    """The nodes to which more gas could still be brought."""
+    count = 0
+    for node in range(len(stock)):
+        reachable[node] = stock[node] > 0
+        if reachable[node]:
+            queue[count] = node
+            count += 1
+    at = 0
+    while at < count:
+        for k in range(arcs.first[queue[at]], arcs.first[queue[at] + 1]):
+            inward = arcs.order[k]
+            beyond = arcs.tail[inward]
+            if room[inward ^ 1] > 0 and not reachable[beyond]:
+                reachable[beyond] = True
+                queue[count] = beyond
+                count += 1
+        at += 1
+
+
+@inner
+def _share_out(
+    arcs: Arcs,
+    room: np.ndarray,
+    stock: np.ndarray,
+    users: np.ndarray,
+    demand: np.ndarray,
+    supplied: np.ndarray,
+    queue: np.ndarray,
+    via: np.ndarray,
+) -> None:
+    """Serve the nodes `users`, of one priority, with the smallest share as large as can be.
+
+    A group is offered equal shares of all that it can get. If some cannot get theirs, they lie
+    behind a tighter bottleneck, and are served first as a group of their own.
+    """
+    groups = [np.arange(len(users))]
+    while groups:
+        group = groups.pop()
+        room_before = room.copy()
+        stock_before = stock.copy()
+        for u in group:
+            supplied[u] = _draw(arcs, room, stock, users[u], demand[u], queue, via)
+        wanted = demand[group].sum()
+        got = supplied[group].sum()
+        if len(group) == 1 or got >= _ALL * wanted:
+            continue
+        room[:] = room_before
+        stock[:] = stock_before
+        for u in group:
+            supplied[u] = _draw(arcs, room, stock, users[u], demand[u] * got / wanted, queue, via)
+        if supplied[group].sum() >= _ALL * got:
+            continue
+        reachable = np.empty(len(stock), np.bool_)
+        _mark_reachable(arcs, room, stock, queue, reachable)
+        has_room = reachable[users[group]]
+        if has_room.any() and not has_room.all():
+            room[:] = room_before
+            stock[:] = stock_before
+            groups.append(group[has_room])
+            groups.append(group[~has_room])
+
+
 @kernel
 def allocate(
-    arcs: Arcs, users: np.ndarray, demand_kg_s: np.ndarray
+    arcs: Arcs, users: np.ndarray, first_of_rank: np.ndarray, demand_kg_s: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Per scenario, what each of the nodes `users` is supplied, in that order, and each link's
-    flow.
+    """Per scenario, what each user is supplied, and each link's flow.
+
+    Args:
+        arcs: The network.
+        users: Their nodes, in order of priority.
+        first_of_rank: Where each priority starts in `users`, and then their number.
+        demand_kg_s: [scenarios, users].
     """
-    supplied, nodes = np.zeros_like(demand_kg_s), len(arcs.supply_kg_s)
+    supplied = np.zeros_like(demand_kg_s)
     flows = np.empty((len(demand_kg_s), len(arcs.tail) // 2))
-    queue, via = np.empty(nodes, np.int64), np.full(nodes, -2)
+    queue = np.empty(len(arcs.supply_kg_s), np.int64)
+    via = np.full(len(arcs.supply_kg_s), -2)
     for s in range(len(demand_kg_s)):
-        room, stock = arcs.capacity_kg_s.copy(), arcs.supply_kg_s.copy()
-        for u in range(len(users)):
-            supplied[s, u] = _draw(arcs, room, stock, users[u], demand_kg_s[s, u], queue, via)
+        room = arcs.capacity_kg_s.copy()
+        stock = arcs.supply_kg_s.copy()
+        for rank in range(len(first_of_rank) - 1):
+            equal = slice(first_of_rank[rank], first_of_rank[rank + 1])
+            demand = demand_kg_s[s, equal]
+            _share_out(arcs, room, stock, users[equal], demand, supplied[s, equal], queue, via)
         for k in range(flows.shape[1]):
             flows[s, k] = abs(arcs.capacity_kg_s[2 * k] - room[2 * k])
     return supplied, flows

@@ -7,7 +7,8 @@ from gaszoo.engine.grid import build_grid
 from gaszoo.engine.newton import State
 from gaszoo.engine.steady import steady_state
 from gaszoo.errors import InputError, located, name_some, source_of
-from gaszoo.intake.columns import slots_of, to_slots
+from gaszoo.intake.columns import slots_of
+from gaszoo.intake.plans import read_plan
 from gaszoo.intake.record import read_record
 from gaszoo.network.layout import FLOW, PRESSURE, Commands, layout_of
 from gaszoo.network.network import Network
@@ -20,52 +21,77 @@ def operating_commands(
     network: Network, schedule: pd.DataFrame | None, users: np.ndarray, demand_kg_s: np.ndarray
 ) -> tuple[Commands, list[str]]:
     """One row: this demand, the schedule's last commands, or else the upper limits."""
-    layout, slots, node, link = layout_of(network), slots_of(network), network.node, network.link
-    values, notes = np.full((1, slots.on.stop), np.nan), []
+    layout = layout_of(network)
+    slots = slots_of(network)
+    values = np.full((1, slots.on.stop), np.nan)
+    notes = []
     if schedule is not None:
         with located(source_of(schedule, "schedule")):
-            values = (
-                pd.DataFrame(to_slots(network, in_time_order(schedule)))
-                .ffill()
-                .to_numpy()[-1:]
-                .copy()
-            )
+            rows = pd.DataFrame(read_plan(network, in_time_order(schedule)))
+        values[0] = rows.ffill().iloc[-1]
+        if changing := _changing_commands(network, rows):
+            notes.append(f"Held at their last value throughout: {name_some(changing)}.")
     setpoints = values[0, slots.setpoints].reshape(-1, 3)
     setpoints[users, FLOW] = -demand_kg_s
-    unset = np.isnan(setpoints).sum(axis=1) == 3
-    idle = layout.users.start + np.flatnonzero(unset[layout.users])
+    _stand_in_measurements(network, values[0], setpoints)
+    idle = layout.users.start + np.flatnonzero(np.isnan(setpoints[layout.users, FLOW]))
     setpoints[idle, FLOW] = 0.0
     if len(idle):
         notes.append(
             f"No demand is given for {name_some(layout.terminal_ids[idle])}; they take none."
         )
+    notes += _hold_upper_limits(network, setpoints)
+    return read_record(network, values, pd.DatetimeIndex([0])).commands, notes
 
+
+def _changing_commands(network: Network, rows: pd.DataFrame) -> list[str]:
+    slots = slots_of(network)
+    changing = np.flatnonzero(rows.max() > rows.min())
+    commands = changing[changing >= slots.setpoints.start].tolist()
+    return [slots.name(slot) for slot in commands if slots.meaning[slot][1] != "demand"]
+
+
+def _stand_in_measurements(network: Network, values: np.ndarray, setpoints: np.ndarray) -> None:
+    layout = layout_of(network)
+    bar = values[layout.pressure]
+    measured = np.full_like(setpoints, np.nan)
+    measured[layout.sources, PRESSURE] = bar[layout.terminals[layout.sources]]
+    measured[layout.users, FLOW] = values[layout.terminal_flow][layout.users]
+    outlets = network.link_to[layout.devices[layout.compressors]]
+    measured[layout.actuators_of(layout.compressors), PRESSURE] = bar[outlets]
+    unset = np.isnan(setpoints).all(axis=1)
+    setpoints[unset] = measured[unset]
+
+
+def _hold_upper_limits(network: Network, setpoints: np.ndarray) -> list[str]:
+    """Give a pressure to each source and control that has no set point, and say which."""
+    layout = layout_of(network)
+    max_bar = network.node["max_pressure_bar"]
     controls = layout.devices[: layout.regulators.stop]
     outlet_bar = np.fmin(
-        link["max_outlet_pressure_bar"][controls],
-        node["max_pressure_bar"][network.link_to[controls]],
+        network.link["max_outlet_pressure_bar"][controls], max_bar[network.link_to[controls]]
     )
-    stated = node["max_pressure_bar"][~np.isnan(node["max_pressure_bar"])]
-    highest = np.fmax.reduce(np.r_[setpoints[layout.sources, PRESSURE], stated])
-    limits = np.r_[node["max_pressure_bar"][layout.terminals], outlet_bar]
-    unset[layout.users] = False
-    is_regulator = np.arange(layout.actuators) >= layout.actuators_of(layout.regulators).start
-    unset &= ~(is_regulator & np.isnan(limits))
-    if np.isnan(highest):
+    limits_bar = np.r_[max_bar[layout.terminals], outlet_bar]
+    highest_bar = np.fmax.reduce(np.r_[setpoints[layout.sources, PRESSURE], max_bar])
+    if np.isnan(highest_bar):
         raise InputError(
             f"nothing says what pressure {name_some(layout.terminal_ids[layout.sources])} "
-            f"can hold: "
-            "give a max_pressure_bar in the nodes, or a schedule with set_pressure_bar"
+            "can hold: give a max_pressure_bar in the nodes, or a schedule with set_pressure_bar"
         )
-    setpoints[unset, PRESSURE] = np.where(np.isnan(limits), highest, limits)[unset]
-    if unset.any():
-        ids = np.r_[layout.terminal_ids, layout.device_ids[: layout.regulators.stop]]
-        chosen = (
-            f"{i} at {bar:g} bar"
-            for i, bar in zip(ids[unset], setpoints[unset, PRESSURE], strict=True)
-        )
-        notes.append(f"Taken to run at their upper limit: {name_some(chosen, 8)}.")
-    return read_record(network, values, pd.DatetimeIndex([0])).commands, notes
+    is_regulator = np.arange(layout.actuators) >= layout.actuators_of(layout.regulators).start
+    unset = np.isnan(setpoints).all(axis=1) & ~(is_regulator & np.isnan(limits_bar))
+    if not unset.any():
+        return []
+    setpoints[unset, PRESSURE] = np.nan_to_num(limits_bar[unset], nan=highest_bar)
+    ids = np.r_[layout.terminal_ids, layout.device_ids[: layout.regulators.stop]]
+    held = zip(ids[unset], setpoints[unset, PRESSURE], strict=True)
+    chosen = (f"{name} at {bar:g} bar" for name, bar in held)
+    return [f"Taken to run at their upper limit: {name_some(chosen, 8)}."]
+
+
+def lowest_bar(network: Network, nodes: np.ndarray) -> np.ndarray:
+    """The pressure below which a user is not served: its minimum, or else just over the air's."""
+    return np.fmax(network.node["min_pressure_bar"][nodes], network.air_bar[nodes] + 1e-3)
 
 
 def normal_state(network: Network, commands: Commands) -> State:

@@ -4,7 +4,7 @@ import base64
 import io
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,10 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 from gaszoo.files import replacing
-from gaszoo.operations.supply.transient import NO_OUTAGE
+from gaszoo.network.network import Network
+from gaszoo.operations.supply.demand import Demand
 from gaszoo.results.network_map import map_figure
 from gaszoo.results.plots import plain
-
-if TYPE_CHECKING:
-    from gaszoo.operations.supply.assess import Assessment
 
 _MOST_ROWS, _MOST_BOXES, _MOST_CURVES = 30, 20, 6
 _STYLE = """
@@ -29,18 +27,30 @@ th, td { border: 0; border-bottom: 1px solid #ddd; padding: .25em .8em; text-ali
 """
 
 
-def write_report(found: "Assessment", path: Path) -> None:
-    risk = found.pressure_risk.loc[NO_OUTAGE]
-    users = found.users.sort_values(["chance_short_after", "chance_short_before"], ascending=False)
+class Contents(NamedTuple):
+    """The tables are an assessment's, and `risk` is its transient risk without an outage."""
+
+    network: Network
+    demand: Demand
+    verdict: str
+    notes: list[str]
+    users: pd.DataFrame
+    pipes: pd.DataFrame
+    required_linepack_kg: pd.DataFrame
+    storage_ratio: pd.DataFrame
+    risk: pd.DataFrame
+    outages: pd.DataFrame
+
+
+def write_report(found: Contents, path: Path) -> None:
+    """Write the page, atomically."""
+    risk = found.risk
+    users = found.users.sort_values(["chance_short", "chance_short_before"], ascending=False)
     chances = risk["chance"].reindex(found.network.node["id"]).to_numpy()
-    first, last = found.point.index[[0, -1]]
+    first, last = found.demand.point.index[[0, -1]]
     parts = [
         "<h1>Supply assurance</h1>",
-        _text(f"{first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}. {found!r}"),
-        _text(
-            f"In transient runs without an outage, {(risk['chance'] >= 0.05).sum()} of {len(risk)} "
-            "users have a chance of 5% or more of falling below their minimum pressure."
-        ),
+        _text(f"{first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}. {found.verdict}"),
         *map(_text, found.notes),
         _picture(
             map_figure(
@@ -49,11 +59,11 @@ def write_report(found: "Assessment", path: Path) -> None:
             "Map",
         ),
         "<h2>Demand</h2>",
-        *_fan_charts(found),
+        *_fan_charts(found.demand),
         "<h2>Steady allocation, on each scenario's day of highest demand</h2>",
         _text(
-            "Users are served by priority. Each then draws on the line pack of the pipes "
-            "that lead to it."
+            "Users are served by priority, as far as capacities and their minimum pressures allow. "
+            "Each then draws on the line pack of the pipes that lead to it."
         ),
         _table(users),
         _picture(
@@ -100,13 +110,13 @@ def _picture(figure: Figure, label: str) -> str:
     return f'<img alt="{label}" src="data:image/png;base64,{encoded}">'
 
 
-def _fan_charts(found: "Assessment") -> list[str]:
-    if isinstance(found.demand, pd.DataFrame):
+def _fan_charts(demand: Demand) -> list[str]:
+    if demand.forecast is None:
         return [_text("One fixed scenario.")]
-    largest = found.point.columns[np.argsort(-found.normal_kg_s)[:_MOST_CURVES]]
+    largest = (demand.point.mean() * demand.kg_s_per_unit).nlargest(_MOST_CURVES).index
     return [
         _text("The largest users, with 50% and 90% intervals."),
-        _picture(found.demand.plot(list(largest)), "Fan charts"),
+        _picture(demand.forecast.plot(list(largest)), "Fan charts"),
     ]
 
 

@@ -9,19 +9,19 @@ from joblib import Parallel, delayed
 from tqdm.auto import tqdm
 
 from gaszoo.engine.grid import Grid, build_grid
-from gaszoo.engine.laws import LOWEST_BAR
 from gaszoo.engine.margins import first_crossing_s
 from gaszoo.engine.newton import State
 from gaszoo.engine.run import run
 from gaszoo.errors import SolveError
 from gaszoo.network.layout import FLOW, PRESSURE, Commands, layout_of
 from gaszoo.network.network import Network
-from gaszoo.operations.supply.operation import CELL_KM
+from gaszoo.operations.supply.operation import CELL_KM, lowest_bar
 from gaszoo.tables.resample import rows_at
 
 NO_OUTAGE = "none"
 _STEP_S = 900.0
 _SHUT = 1e12
+_SAMPLES_A_TASK = 25
 
 
 class Stress(NamedTuple):
@@ -53,7 +53,7 @@ def with_outages(
     return grid._replace(pipes=pipes), commands._replace(setpoints=setpoints, on=on)
 
 
-def _hours_until_low(stress: Stress, outage: str, samples: int) -> np.ndarray:
+def _run_samples(stress: Stress, outage: str, samples: np.ndarray) -> np.ndarray:
     """[samples, users]: infinite if the minimum holds, NaN if the case cannot be solved."""
     network, layout, rows = stress.network, layout_of(stress.network), stress.demand_kg_s.shape[1]
     # Each row's demand is the mean of its step, so it is reached at the step's middle.
@@ -67,9 +67,12 @@ def _hours_until_low(stress: Stress, outage: str, samples: int) -> np.ndarray:
     )
     q = stress.start.q.copy()
     q[: grid.cells][grid.pipes.inertia[grid.pipes.of_cell] == _SHUT] = 0.0
-    nodes, hours = layout.terminals[stress.users], np.full((samples, len(stress.users)), np.nan)
-    lowest = np.nan_to_num(network.node["min_pressure_bar"][nodes]).clip(LOWEST_BAR + 1e-3)
-    for sample, demand in enumerate(stress.demand_kg_s[:samples]):
+    nodes, hours = (
+        layout.terminals[stress.users],
+        np.full((len(samples), len(stress.users)), np.nan),
+    )
+    lowest = lowest_bar(network, nodes)
+    for sample, demand in enumerate(stress.demand_kg_s[samples]):
         commands.setpoints[:, stress.users, FLOW] = -rows_at(seconds, middles, demand)
         with suppress(SolveError):
             bar = run(network, grid, commands, _STEP_S, stress.start._replace(q=q)).states[:, nodes]
@@ -79,16 +82,31 @@ def _hours_until_low(stress: Stress, outage: str, samples: int) -> np.ndarray:
     return hours
 
 
-def pressure_risk(stress: Stress, outages: list[str], samples_per_outage: int) -> pd.DataFrame:
-    """By outage and user: the chance of falling below the minimum pressure, and how soon."""
-    counts = {NO_OUTAGE: len(stress.demand_kg_s)} | dict.fromkeys(outages, samples_per_outage)
-    tasks = (delayed(_hours_until_low)(stress, *case) for case in counts.items())
+def hours_until_low(stress: Stress, samples: dict[str, int]) -> dict[str, pd.DataFrame]:
+    """By outage, [samples, users]: infinite if the minimum holds, NaN if there is no solution.
+
+    `samples` says how many to run with each outage.
+    """
+    batches = [
+        (outage, np.arange(count)[first : first + _SAMPLES_A_TASK])
+        for outage, count in samples.items()
+        for first in range(0, count, _SAMPLES_A_TASK)
+    ]
+    tasks = (delayed(_run_samples)(stress, *batch) for batch in batches)
     runs = Parallel(-1, prefer="threads", return_as="generator")(tasks)
-    users, tables = pd.Index(layout_of(stress.network).terminal_ids[stress.users], name="user"), {}
-    for outage, hours in zip(
-        counts, tqdm(runs, "Outages", len(counts), disable=None, leave=False), strict=True
-    ):
-        solved = pd.DataFrame(hours, columns=users).dropna()
+    shown = tqdm(runs, "Transient runs", len(batches), disable=None, leave=False)
+    found: dict[str, list[np.ndarray]] = {outage: [] for outage in samples}
+    for (outage, _), hours in zip(batches, shown, strict=True):
+        found[outage].append(hours)
+    users = pd.Index(layout_of(stress.network).terminal_ids[stress.users], name="user")
+    return {outage: pd.DataFrame(np.vstack(found[outage]), columns=users) for outage in samples}
+
+
+def risk_table(hours: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """By outage and user: the chance of falling below the minimum pressure, and how soon."""
+    tables = {}
+    for outage, table in hours.items():
+        solved = table.dropna()
         low = solved.where(np.isfinite(solved))
         found = {"chance": low.notna().mean(), "earliest_h": low.min(), "median_h": low.median()}
         tables[outage] = pd.DataFrame(found).assign(scenarios=len(solved))
