@@ -12,7 +12,7 @@ from gaszoo.network.schema import Attribute, Schema, plain_name
 from gaszoo.tables.cells import to_numbers
 from gaszoo.tables.io import unquote
 
-_AS_NOTE = "If it is only a note, start its name with note_"
+_AS_NOTE = "If it is only a note, end its name in _note"
 _NUMBER = r"[+-]?[.,]?\d[\d\s.,e+-]*(?:[a-z%][a-z3³/]{0,5})?|yes|no|true|false"
 _SWITCHES = ("open", "is_open", "running", "in_service", "active", "enabled", "status", "state")
 _OFF = r"0(?:\.0)?|false|no|off|closed?|shut|stopped|inactive|disabled|out.of.service"

@@ -50,7 +50,7 @@ class Likeness(NamedTuple):
 
 
 def is_note(header: str) -> bool:
-    """Whether a plain header says that it is only a note, as `note_old_capacity` does."""
+    """Whether a plain header says that it is only a note, as `old_capacity_note` does."""
     return not _NOTE_WORDS.isdisjoint(header.split("_"))
 
 
