@@ -106,6 +106,7 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(tmp_path, text, opti
         {},
         {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y %H:%M"},
         {"index_label": ""},
+        {"lineterminator": "\r\n"},
         {"lineterminator": ",\n"},
     ],
 )
@@ -117,6 +118,7 @@ def test_large_files_read_as_small_ones_do(tmp_path, monkeypatch, style):
     text = "A title\n" + table.mask(table > 900).assign(note="ok").rename_axis("time").to_csv(
         **style
     )
+    monkeypatch.setattr(large, "_BLOCK_BYTES", 50_000)
     fast = read(tmp_path, text)
     assert (
         large.read_large(tmp_path / "t.csv", lambda row, _: len(row) > 1, None, str.isupper)

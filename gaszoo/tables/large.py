@@ -3,7 +3,10 @@
 import csv
 import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +19,7 @@ from gaszoo.tables.header import IsHeader, column_labels, find_header, without_c
 from gaszoo.tables.rows import HEAD_LINES, split_text
 
 LARGE_BYTES = 200_000
+_BLOCK_BYTES = 16 * 1024**2
 _CELLS_AT_ONCE = 5_000_000
 
 
@@ -39,22 +43,15 @@ def read_large(
             return None
         names = column_labels(header)
         number = re.compile(rf"(?:[-+]?[\d{decimal}]\d*[{decimal}]?\d*(?:[eE][-+]?\d+)?)?")
-        types = {
-            name: "float64" if all(map(number.fullmatch, cells)) and not is_text(name) else "string"
-            for name, cells in zip(names, head.T, strict=True)
-        }
-        table = arrow_csv.read_csv(
-            path,
-            arrow_csv.ReadOptions(skip_rows=line, column_names=names, block_size=1 << 24),
-            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(column_types=types, decimal_point=decimal),
-        )
+        is_number = [
+            all(map(number.fullmatch, column)) and not is_text(name)
+            for name, column in zip(names, head.T, strict=True)
+        ]
+        cells = _read_body(path, line, is_number, separator, decimal).set_axis(names, axis=1)
     except (ValueError, OSError, csv.Error, pyarrow.ArrowException):
         return None
-    cells = table.to_pandas(self_destruct=True)
     cells.index = pd.RangeIndex(line + 1, line + 1 + len(cells), name="line")
-    cells = without_copies(cells, line)
-    cells = _without_empty_rows(cells, [name for name in types if types[name] == "string"])
+    cells = _without_empty_rows(without_copies(cells, line))
     for name in set(names) - set(header):
         if cells[name].isna().all():
             del cells[name]
@@ -62,8 +59,65 @@ def read_large(
     return cells
 
 
-def _without_empty_rows(cells: pd.DataFrame, text: list[str]) -> pd.DataFrame:
-    """Also strips the columns of `text`, and drops rows that repeat the header."""
+class _Block(NamedTuple):
+    """Whole lines of a file."""
+
+    first_byte: int
+    size: int
+    rows: slice
+
+
+def _blocks(path: Path, header_lines: int) -> list[_Block]:
+    blocks = []
+    with path.open("rb") as file:
+        for _ in range(header_lines):
+            file.readline()
+        row = 0
+        while content := file.read(_BLOCK_BYTES) + file.readline():
+            is_break = np.frombuffer(content, np.uint8) == ord("\n")
+            lines = int(np.count_nonzero(is_break[:-1])) + 1
+            blocks.append(_Block(file.tell() - len(content), len(content), slice(row, row + lines)))
+            row += lines
+    if not blocks:
+        raise ValueError("its lines do not end in a line feed")
+    return blocks
+
+
+def _read_body(
+    path: Path, header_lines: int, is_number: list[bool], separator: str, decimal: str
+) -> pd.DataFrame:
+    """Blocks go straight into one array, on all cores. Arrow's whole table would double memory."""
+    names = [str(place) for place in range(len(is_number))]
+    numeric = list(compress(names, is_number))
+    types = dict.fromkeys(names, "string") | dict.fromkeys(numeric, "float64")
+    options = (
+        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=2 * _BLOCK_BYTES),
+        arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+        arrow_csv.ConvertOptions(column_types=types, decimal_point=decimal),
+    )
+    blocks = _blocks(path, header_lines)
+    numbers = np.empty((blocks[-1].rows.stop, len(numeric)), order="F")
+
+    def fill_and_return_text(block: _Block) -> pyarrow.Table:
+        with path.open("rb") as file:
+            file.seek(block.first_byte)
+            part = arrow_csv.read_csv(pyarrow.BufferReader(file.read(block.size)), *options)
+        if len(part) != block.rows.stop - block.rows.start:
+            raise ValueError("a cell has several lines")
+        if numeric:
+            batch = part.select(numeric).combine_chunks().to_batches()[0]
+            numbers[block.rows] = batch.to_tensor(null_to_nan=True, row_major=False)
+        return part.select([name for name in names if types[name] == "string"])
+
+    with ThreadPoolExecutor(pyarrow.cpu_count()) as pool:
+        text = pyarrow.concat_tables(pool.map(fill_and_return_text, blocks)).to_pandas()
+    cells = pd.DataFrame(numbers, columns=numeric, copy=False)
+    return pd.concat([cells, text], axis=1)[names]
+
+
+def _without_empty_rows(cells: pd.DataFrame) -> pd.DataFrame:
+    """Also strips the text, and drops rows that repeat the header."""
+    text = list(cells.select_dtypes(exclude="number"))
     is_empty = np.ones(len(cells), bool)
     is_header = np.full(len(cells), len(text) == cells.shape[1])
     for name in text:
