@@ -40,6 +40,7 @@ def test_tables_as_people_save_them(tmp_path, links):
         ({"nodes": NODES + "a,user\n"}, "nodes.csv: id a appears twice"),
         ({"nodes": NODES.replace("user", "usr")}, "b has kind 'usr'.*Did you mean 'user'"),
         ({"nodes": NODES.replace("source", "user")}, "no node is a source"),
+        ({"nodes": NODES.replace("user", "user\0")}, "b has kind"),
         ({"nodes": None}, "nodes.csv: cannot read"),
         ({"nodes": ""}, "nodes.csv: the file is empty"),
         ({"links": LINKS.replace(",b,", ",c,")}, "links.csv: p runs to 'c', which is not a node"),

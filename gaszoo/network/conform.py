@@ -81,8 +81,9 @@ def _kinds(columns: dict[str, np.ndarray], schema: Schema) -> np.ndarray:
     kinds = {kind: plain_name(kind) for kind in dict.fromkeys(columns["kind"])}
     for given, kind in kinds.items():
         if kind not in schema.kinds:
+            element = columns["id"][columns["kind"].tolist().index(given)]
             raise InputError(
-                f"{columns['id'][columns['kind'] == given][0]} has kind '{given}', "
+                f"{element} has kind '{given}', "
                 f"which is not one of {', '.join(schema.kinds)}.{suggest(kind, schema.kinds)}"
             )
     return np.array([kinds[kind] for kind in columns["kind"]], dtype=object)
