@@ -21,7 +21,6 @@ from gaszoo.zoo.loading import load
 
 _HORIZONS = (2, 5, 8, 10, 15)
 _BASELINES = ("svr", "bpnn", "cnn", "lstm")
-_BPNN_OPTIMIZER = ("--optimizer=SGD", "--optimizer.lr=0.01")
 Forecasts = dict[str, np.ndarray]
 
 
@@ -37,18 +36,12 @@ def rebuild(study: Study) -> None:
     cases |= {f"data-{mode}": {"horizon": 2, "missing": mode} for mode in list(MISSING)[1:]}
     if study.size == "tiny":
         cases = {name: cases[name] for name in ("1h", "2h", "noise-2.5", "data-E")}
-    sized = study.pick(
-        ["--trainer.max_steps=1", "--model.net.width=8"],
-        [*until_plateau(0.003, patience=8, most_epochs=300), "--model.net.width=64"],
-        adam(0.001),
-    )
 
     def arguments(recipe: str, case: dict[str, Any]) -> list[str]:
         data = case | {"hours": hours, "targets": [target]}
         return [
             f"--config=calorific-{recipe}",
-            *sized,
-            *(_BPNN_OPTIMIZER if recipe == "bpnn" and study.size == "full" else ()),
+            *_training(study, recipe, case["horizon"]),
             *(f"--data.{k}={v}" for k, v in data.items()),
         ]
 
@@ -85,6 +78,17 @@ def rebuild(study: Study) -> None:
         }
         study.table(file, f"{title}: {target}, simulated", pd.DataFrame(rows).T)
         study.figure(f"{file}-cdf", _error_cdfs(chosen))
+
+
+def _training(study: Study, recipe: str, horizon: int) -> list[str]:
+    """The models are ranked at 1 h, so there the default size has the published widths."""
+    ranked = until_plateau(0.001, patience=5, most_epochs=100)
+    brief = ["--trainer.max_epochs=40", "--model.net.width=64"]
+    return study.pick(
+        ["--trainer.max_steps=1", "--model.net.width=8"],
+        ranked if horizon == 1 else brief,
+        ["--optimizer=SGD", "--optimizer.lr=0.01"] if recipe == "bpnn" else adam(0.001),
+    )
 
 
 def _forecasts(data: CalorificData, models: dict[str, Any], stride: int) -> Forecasts:
