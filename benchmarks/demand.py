@@ -14,8 +14,11 @@ from timing import show
 from xgboost import XGBRegressor
 
 import gaszoo
-from gaszoo.models.demand.panel import Asked, Reading, read_panel
-from gaszoo.operations.backtest import forecaster_of, replay_forecasts, score_forecasts
+from gaszoo.models.demand.degree_days import degree_day_forecast
+from gaszoo.models.demand.panel import Asked, Reading
+from gaszoo.models.demand.reading import read_record
+from gaszoo.models.demand.scoring import replay_forecasts, score_forecasts
+from gaszoo.operations.backtest import forecaster_of
 
 SETS = {
     "france-hourly": ("FR", "Europe/Paris", "2019-01-01", "2020-01-04"),
@@ -26,32 +29,7 @@ SETS = {
 
 
 def celsius_of(view):
-    return pd.DataFrame(view.temperature).interpolate(limit_direction="both")
-
-
-def degree_days(view):
-    """A ridge regression per series and hour of the day, refitted at each origin."""
-    per_day, celsius = view.pace.per_day, celsius_of(view)
-    slow, steps = celsius.ewm(halflife=per_day).mean().to_numpy(), np.arange(len(celsius))
-    days = view.calendar[["off", "saturday", "friday", "year_end"]].to_numpy()
-    weights = 0.5 ** ((view.seen - steps) / per_day / (30 if per_day > 1 else 180))
-    year = view.calendar["year_angle"].to_numpy()
-    seasons = [wave(n * year) for wave in (np.sin, np.cos) for n in (1, 2) if per_day == 1]
-    point = np.empty_like(view.demand)
-    for k, demand in enumerate(view.demand.T):
-        cold = [np.maximum(base - x, 0) / 10 for x in (celsius[k], slow[:, k]) for base in (12, 17)]
-        columns = np.column_stack([np.ones(len(steps)), days, *cold, *seasons])
-        for hour in range(per_day):
-            rows = steps % per_day == hour
-            known = rows & ~np.isnan(demand)
-            weighted = columns[known].T * weights[known]
-            ridge = np.diag([1e-6] + [0.1] * (columns.shape[1] - 1))
-            point[rows, k] = columns[rows] @ np.linalg.solve(
-                weighted @ columns[known] + ridge, weighted @ demand[known]
-            )
-    miss = np.nanmean((view.demand - point)[view.seen - 7 * per_day : view.seen], axis=0)
-    lasting = np.exp((view.seen - steps[view.seen :, None]) / per_day / 15)
-    return (np.maximum(point[view.seen :] + lasting * np.nan_to_num(miss), 0),)
+    return pd.DataFrame(view.with_own_weather().temperature).interpolate(limit_direction="both")
 
 
 def tree_inputs(view):
@@ -126,12 +104,11 @@ def total_coverage_pct(model, panel, origins):
     inside = []
     for origin in origins:
         view = panel.at(origin, panel.pace.horizon)
-        index = view.calendar.index[view.seen :]
-        asked = Asked(index, np.arange(len(index)), np.ones(len(view.names)), None)
+        asked = Asked.steps_of(view, panel.pace.horizon)
         low, high = np.quantile(
             model.forecast_panel(view, asked).sample(1000).sum(axis=2), [0.05, 0.95], axis=0
         )
-        total = panel.demand[origin : origin + len(index)].sum(axis=1)
+        total = panel.demand[origin : origin + panel.pace.horizon].sum(axis=1)
         inside += [*((low <= total) & (total <= high))[~np.isnan(total)]]
     return 100 * np.mean(inside)
 
@@ -140,7 +117,7 @@ def compare(path, with_chronos):
     country, timezone, start, stop = SETS[path.stem]
     table = gaszoo.read_table(path).filter(regex=r"\.(demand_|temperature_c)")
     model = gaszoo.load("demand-72h" if "hourly" in path.stem else "load-40d")
-    panel, _ = read_panel(table, None, model.pace, Reading(country, timezone), whole=True)
+    panel, *_ = read_record(table, model.pace, Reading(country, timezone))
     first, last = panel.calendar.index.searchsorted([start, stop])
     origins = range(first, last - model.pace.horizon, 269 if "hourly" in path.stem else 11)
     began = time.perf_counter()
@@ -149,7 +126,7 @@ def compare(path, with_chronos):
     )
     tuning_s, ours = time.perf_counter() - began, forecaster_of(model)
     forecasters = {
-        "degree-day ridge": degree_days,
+        "degree-day ridge": lambda view: (degree_day_forecast(view),),
         "XGBoost": boosted_trees(panel, first),
         **({"Chronos-2": chronos()} if with_chronos else {}),
         "ours, as loaded": ours,

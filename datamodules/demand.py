@@ -12,9 +12,12 @@ from tqdm.auto import tqdm
 
 from gaszoo.errors import InputError
 from gaszoo.formats.read import read_network
+from gaszoo.intake.account import Account
+from gaszoo.models.demand.checks import screened
 from gaszoo.models.demand.evidence import gather_evidence
 from gaszoo.models.demand.mixer_net import EvidenceBatch
-from gaszoo.models.demand.panel import HOURLY, Pace, Panel, Reading, read_panel
+from gaszoo.models.demand.panel import HOURLY, Pace, Panel, Reading
+from gaszoo.models.demand.reading import read_record
 from gaszoo.models.demand.topology import downstream_edges, nearest_users
 from gaszoo.network.network import Network
 from gaszoo.scenarios.demand import KINDS, generate_demand
@@ -114,8 +117,20 @@ class DemandData(ZooData):
     def add(
         self, table: pd.DataFrame, reading: Reading, network: Network | None, weight: float = 1.0
     ) -> Panel:
-        panel, _ = read_panel(table, None, self.pace, reading, whole=True)
-        panel = panel.at(panel.seen, 0, panel.seen)
+        """Read a table, and add it to the data."""
+        return self.add_panel(read_record(table, self.pace, reading)[0], network, weight)
+
+    def add_panel(
+        self,
+        panel: Panel,
+        network: Network | None,
+        weight: float = 1.0,
+        account: Account | None = None,
+    ) -> Panel:
+        """Screening looks at a reading's neighbours, so only the training rows get all of it."""
+        training = share_of(panel.seen, "train", self.val, self.test).stop
+        sound = screened(replace(panel, seen=max(training, 1)), account, "data")
+        panel = replace(sound, seen=panel.seen)
         if network is not None:
             panel = replace(panel, neighbours=nearest_users(network, panel.names))
         self.panels = [*(self.panels or []), (panel, network, weight)]
@@ -166,9 +181,8 @@ class DemandData(ZooData):
         from gaszoo.models.demand.graph_net import LOOKBACK, WindowBatch
 
         panel, network = self.the_only_panel()
-        filled = torch.tensor(
-            pd.DataFrame(panel.demand).interpolate().fillna(0).to_numpy(np.float32)
-        )
+        # A gap holds the last reading: the next one may lie after the origin.
+        filled = torch.tensor(pd.DataFrame(panel.demand).ffill().fillna(0).to_numpy(np.float32))
         edges, before = (
             torch.tensor(downstream_edges(network, panel.names)),
             torch.arange(-LOOKBACK, 0),
@@ -240,7 +254,9 @@ class DemandData(ZooData):
                 yield from self._sample(
                     panel, split, origin, rng, self.regions > 0 and split == "train"
                 )
-        for number in share_of(self.regions, split, 0.03, 0.03) if self.regions else ():
+        # A score on a user's tables must be of those tables alone.
+        is_generated = self.regions and (split == "train" or not self.the_panels())
+        for number in share_of(self.regions, split, 0.03, 0.03) if is_generated else ():
             panel = self._random_region(np.random.default_rng([self.seed, number]))
             for origin in rng.integers(panel.seen // 3, panel.seen - self.horizon, 5):
                 yield from self._sample(panel, "", origin, rng, True)
@@ -314,20 +330,20 @@ class DemandData(ZooData):
         )
         demand[rng.random(demand.shape) < rng.choice([0, 0, 0.002, 0.05])] = np.nan
         demand[rng.random(demand.shape) < rng.choice([0, 0.001])] *= rng.choice([0, 3])
-        drivers = np.broadcast_to(wind[:, None, None], (*demand.shape, 1))[
-            ..., : int(rng.random() < 0.2)
-        ]
+        drivers = wind[:, None, None][..., : int(rng.random() < 0.2)]
         neighbours = (np.arange(6)[:, None] + [1, 2, 3]) % 6 if rng.random() < 0.3 else None
-        temperatures = np.broadcast_to(temperature[:, None], demand.shape)
-        parts = (
+        return Panel(
+            self.pace,
+            kinds,
             calendar[::hours],
             demand,
-            temperatures,
+            temperature[:, None],
+            np.zeros((len(demand), 1), np.float32),
             drivers,
             ["wind"] * drivers.shape[2],
             len(demand),
+            neighbours,
         )
-        return Panel(self.pace, kinds, *parts, np.zeros(6, bool), neighbours)
 
 
 def _padded(view: Panel, horizon: int) -> Panel:
@@ -343,6 +359,7 @@ def _padded(view: Panel, horizon: int) -> Panel:
             ("drivers", view.drivers),
         )
     }
+    arrays["temperature_error"] = np.zeros_like(arrays["temperature"])
     return replace(
         view,
         calendar=view.calendar.iloc[
@@ -361,6 +378,6 @@ def _merged(view: Panel, truth: np.ndarray, rng: np.random.Generator) -> tuple[P
         return share * values + (1 - share) * values[:, other] * ratio
 
     ratio = level / level[other] * (level[other] > 1e-6)
-    return replace(
-        view, demand=blended(view.demand, ratio), temperature=blended(view.temperature)
-    ), blended(truth, ratio)
+    temperature = view.temperature if view.shares_weather else blended(view.temperature)
+    merged = replace(view, demand=blended(view.demand, ratio), temperature=temperature)
+    return merged, blended(truth, ratio)

@@ -45,7 +45,8 @@ class LoadData(DemandData):
         """Of the training rows. The others are scored as they were measured."""
         panel, _ = self.the_only_panel()
         rows = share_of(panel.seen, "train", self.val, self.test).stop
-        weather, off = complete_weather(panel.at(rows, 1, rows)), panel.calendar["off"][:rows]
+        weather = complete_weather(panel.at(rows, 1, rows).with_own_weather())
+        off = panel.calendar["off"][:rows]
         loads = pd.DataFrame(panel.demand[:rows], off.index, panel.names)
         return [
             repair(

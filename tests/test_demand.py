@@ -174,7 +174,7 @@ def test_the_command_line(case, tmp_path, monkeypatch, capsys):
             "s.csv",
         ]
     )
-    assert "seasonal naive" in capsys.readouterr().out and len(pd.read_csv("s.csv")) == 4
+    assert "seasonal naive" in capsys.readouterr().out and len(pd.read_csv("s.csv")) == 6
 
 
 @pytest.mark.slow

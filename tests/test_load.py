@@ -8,7 +8,8 @@ from lightning import Trainer
 
 import gaszoo
 from gaszoo.cli.main import main
-from gaszoo.models.demand.panel import DAILY, Reading, read_panel
+from gaszoo.models.demand.panel import DAILY, Reading
+from gaszoo.models.demand.reading import read_panel
 from gaszoo.models.load.features import paper_features
 from gaszoo.models.load.online import OnlineUpdate
 from gaszoo.models.load.repair import repair
@@ -52,7 +53,7 @@ def test_intervals_widen_where_the_weather_forecast_ends(model):
     table = known_law()
     future = table[-40:].drop(columns=LOAD)
     future.iloc[14:] = np.nan
-    low, high = model.forecast(table[:-40], future).interval()
+    low, high = model.forecast(table[:-40], future, weather="observed").interval()
     assert (high - low)[20:].min().item() > 2 * (high - low)[:14].max().item()
 
 
@@ -70,7 +71,7 @@ def test_an_extra_column_is_used_when_it_helps(model):
 def test_gas_days_of_23_and_25_hours():
     times = pd.date_range("2026-03-01 05:00", "2026-11-05 04:00", freq="h", tz="UTC")
     table = pd.DataFrame({"a.demand_kwh": 1.0, "b.demand_mw": 2.0}, times)
-    _, asked = read_panel(table, None, DAILY, Reading(timezone="Europe/Berlin"))
+    _, asked, _ = read_panel(table, None, DAILY, Reading(timezone="Europe/Berlin"))
     days = asked.history["a.demand_kwh"]
     assert days[days != 24].to_dict() == {
         pd.Timestamp("2026-03-28"): 23,
@@ -84,7 +85,7 @@ def test_gas_days_of_23_and_25_hours():
 def test_the_papers_features(city):
     table = city.assign(school=1.0, temperature_forecast_c=city["temperature_c"] - 4)
     table.loc["2025-01-10":"2025-01-14", "temperature_c"] = [9, 4, 3, 2, 8]
-    panel, _ = read_panel(table, None, DAILY, Reading("CN"))
+    panel, *_ = read_panel(table, None, DAILY, Reading("CN"), "all drivers")
     values, names = paper_features(panel)
     features = pd.DataFrame(values[:, 0], panel.calendar.index, names)
     assert features["L3:cumulative_cold"]["2025-01-10":"2025-01-14"].tolist() == [0, 1, 2, 3, 0]

@@ -1,87 +1,36 @@
 """Scoring a demand model on a table, from origins that walk through its last part."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
 
 from gaszoo.errors import InputError, located, source_of
+from gaszoo.intake.account import with_inputs
+from gaszoo.models.demand.checks import screened
+from gaszoo.models.demand.degree_days import degree_day_forecast
 from gaszoo.models.demand.module import Demand
-from gaszoo.models.demand.panel import HOURLY, Asked, Panel, Reading, read_panel
+from gaszoo.models.demand.panel import HOURLY, Asked, Panel
+from gaszoo.models.demand.reading import read_record
+from gaszoo.models.demand.scoring import Forecaster, replay_forecasts, score_forecasts
+from gaszoo.models.demand.weather_error import USUAL, Archive, Source
 from gaszoo.network.network import Network
 
-# From a panel: the point forecast [steps, series], and the ends of a 90% interval if it has one.
-Forecaster = Callable[[Panel], tuple[np.ndarray, ...]]
-_HEATING_BELOW_C = 15.0
+_MOST_ORIGINS = 100
 
 
 def forecaster_of(model: Demand, network: Network | None = None) -> Forecaster:
+    """A model as `replay_forecasts` takes it."""
+
     def forecast(view: Panel) -> tuple[np.ndarray, ...]:
-        index = pd.DatetimeIndex(view.calendar.index[view.seen :][: model.horizon])
-        asked = Asked(index, np.arange(len(index)), np.ones(len(view.names)), pd.DataFrame())
-        found = model.forecast_panel(view, asked, network)
+        # As in a forecast, a driver counts only if it is known ahead.
+        if model.reads == "known drivers" and np.isnan(view.drivers[view.seen :]).all():
+            view = view.without_drivers()
+        found = model.forecast_panel(view, Asked.steps_of(view, model.horizon), network)
         return tuple(table.to_numpy() for table in (found.point, *found.interval(0.9)))
 
     return forecast
-
-
-def replay_forecasts(
-    panel: Panel,
-    forecasters: dict[str, Forecaster],
-    origins: range,
-    horizon: int,
-    weather: bool = True,
-) -> pd.DataFrame:
-    """One row per forecaster, origin, lead and series, beside the seasonal naive."""
-    parts = []
-    for origin in tqdm(origins, "Backtest", disable=None, leave=False):
-        view, ahead = (
-            panel.at(origin, max(horizon, panel.pace.horizon)),
-            slice(origin, origin + horizon),
-        )
-        view = view if weather else view.without_weather(view.seen)
-        some = np.flatnonzero(~np.isnan(view.demand).all(axis=0))
-        view = view if len(some) == len(view.names) else view.of(some)
-        facts = {
-            "origin": panel.calendar.index[origin],
-            "lead": np.arange(1, horizon + 1).repeat(len(some)),
-            "series": np.tile(view.names, horizon),
-            "heating": panel.temperature[ahead, some].ravel() < _HEATING_BELOW_C,
-            "truth": panel.demand[ahead, some].ravel(),
-        }
-        for name, forecast in (
-            forecasters | {"seasonal naive": lambda seen: (seen.naive(),)}
-        ).items():
-            found = zip(("forecast", "low", "high"), forecast(view), strict=False)
-            values = {"low": np.nan, "high": np.nan} | {k: v[:horizon].ravel() for k, v in found}
-            parts.append(pd.DataFrame({"model": name} | facts | values))
-    return pd.concat(parts, ignore_index=True).dropna(subset=["truth", "forecast"])
-
-
-def score_forecasts(rows: pd.DataFrame, *by: str) -> pd.DataFrame:
-    error = (rows["forecast"] - rows["truth"]).abs().astype(float)
-    inside = ((rows["low"] <= rows["truth"]) & (rows["truth"] <= rows["high"])).where(
-        rows["low"].notna()
-    )
-    parts = {
-        "error": error,
-        "squared": error**2,
-        "share": error / rows["truth"].where(rows["truth"] > 0),
-    }
-    grouped = rows.assign(**parts, inside=inside.astype(float)).groupby(["model", *by], sort=False)
-    means = grouped[[*parts, "inside", "truth"]].mean()
-    return pd.DataFrame(
-        {
-            "wape_pct": 100 * means["error"] / means["truth"],
-            "mape_pct": 100 * means["share"],
-            "mae": means["error"],
-            "rmse": means["squared"] ** 0.5,
-            "r2": 1 - means["squared"] / grouped["truth"].var(),
-            "coverage_90_pct": 100 * means["inside"],
-        }
-    )
 
 
 def backtest(
@@ -89,40 +38,87 @@ def backtest(
     table: pd.DataFrame,
     *,
     start: str | pd.Timestamp | None = None,
-    weather: bool = True,
+    weather: bool | Literal["observed", "forecast"] = True,
+    weather_archive: Source | None = None,
     by: str | None = None,
     network: Network | None = None,
     **keywords: Any,
 ) -> pd.DataFrame:
-    """Errors and coverage from `start` on, by default in the last fifth, beside a seasonal naive.
+    """Errors and coverage, beside a degree-day regression and the seasonal naive forecast.
 
-    With `weather`, each forecast is given the observed weather, which flatters it. `by` is `lead`,
-    `series`, `origin` or `heating`. The other keywords are those of `forecast`.
+    Args:
+        model: A demand or load model.
+        table: Demand, with the weather that was observed.
+        start: Of the first forecast. By default, after the data that the model was tuned on, or
+            else in the table's last fifth.
+        weather: True or `observed` gives each forecast the table's weather as exact, which
+            flatters it. `forecast` allows for an error in it. False withholds it.
+        weather_archive: Past weather forecasts. Each forecast then starts where one was issued,
+            and is given that in place of the table's weather.
+        by: Splits the scores by `lead`, `series`, `origin` or `heating`.
+        network: As for `forecast`.
+        keywords: `country`, `timezone`, `target`, `columns` and `start_hour`, as for `forecast`.
     """
     if not isinstance(model, Demand):
         raise InputError("a backtest needs a demand or load model")
     if by not in (None, "lead", "series", "origin", "heating"):
         raise InputError(f"by is '{by}', but must be lead, series, origin or heating")
-    pace = model.pace
-    panel, _ = read_panel(table, None, pace, Reading(**keywords), whole=True)
+    if weather not in (True, False, "observed", "forecast"):
+        raise InputError(f"weather is '{weather}', but must be observed, forecast or False")
+    if weather_archive is not None and weather in (False, "observed"):
+        raise InputError("give either a weather_archive, or observed or no weather")
+    reading = model.reading(**keywords)
+    panel, binding, account = read_record(table, model.pace, reading, model.reads, "table")
+    error = model.weather_error or USUAL
+    known: bool | Callable[[Panel], Panel] = bool(weather)
     with located(source_of(table, "table")):
+        truth = screened(panel, account, "table").demand
+        span = _span(model, panel, start)
+    # Strides that share no factor with a week or a day visit every weekday and hour.
+    strides = (1, 5, 29, 101, 269) if model.pace is HOURLY else (1, 3, 11)
+    stride = next((s for s in strides if len(span) / s <= _MOST_ORIGINS), strides[-1])
+    origins = np.array(span[::stride])
+    if weather == "forecast":
+        known = error.allowed_for
+    if weather_archive is not None:
+        archive = Archive(weather_archive, table, binding, model.pace, reading, account)
+        origins = np.intersect1d(archive.origins(panel), span)
+        if not len(origins):
+            first, last = panel.calendar.index[[span[0], span[-1]]]
+            raise InputError(f"{archive.name}: none of it was issued from {first} to {last}")
+        origins = origins[:: len(origins) // _MOST_ORIGINS | 1]
+        error = archive.error_in(panel.rows(slice(span[0]), span[0])) or error
+
+        def known(view: Panel) -> Panel:
+            return error.allowed_for(archive.as_forecast(view))
+
+    forecasters: dict[str, Forecaster] = {
+        "model": forecaster_of(model, network),
+        "degree-day regression": lambda view: (degree_day_forecast(view),),
+    }
+    with located(source_of(table, "table")):
+        rows = replay_forecasts(panel, forecasters, origins, model.horizon, known, truth)
+    return with_inputs(score_forecasts(rows, *filter(None, [by])), account.table())
+
+
+def _span(model: Demand, panel: Panel, start: str | pd.Timestamp | None) -> range:
+    """The steps at which a forecast may start."""
+    clock = panel.calendar.index
+    tuned_until = model.card.get("tuned_until")
+    first = panel.seen * 4 // 5
+    if start is not None:
         try:
-            first = (
-                panel.seen * 4 // 5
-                if start is None
-                else panel.calendar.index.searchsorted(pd.Timestamp(start).tz_localize(None))
-            )
+            first = int(clock.searchsorted(pd.Timestamp(start).tz_localize(None)))
         except ValueError:
             raise InputError(f"'{start}' is not a date") from None
-        span = range(max(int(first), pace.least), panel.seen - model.horizon + 1)
-        if not span:
+    elif tuned_until is not None and clock[0] <= pd.Timestamp(tuned_until):
+        first = int(clock.searchsorted(pd.Timestamp(tuned_until), "right"))
+        if first + model.horizon > panel.seen:
             raise InputError(
-                f"it is too short to score a forecast of {model.horizon} steps from there"
+                f"the model was tuned on data up to {tuned_until}, and fewer than {model.horizon} "
+                "steps follow that. Add later rows, or give a start to score it on data it has seen"
             )
-    # Strides that share no factor with a week or a day visit every weekday and hour.
-    strides = (1, 5, 29, 101, 269) if pace is HOURLY else (1, 3, 11)
-    stride = next((s for s in strides if len(span) / s <= 100), strides[-1])
-    rows = replay_forecasts(
-        panel, {"model": forecaster_of(model, network)}, span[::stride], model.horizon, weather
-    )
-    return score_forecasts(rows, *filter(None, [by]))
+    span = range(max(first, panel.pace.least), panel.seen - model.horizon + 1)
+    if not span:
+        raise InputError(f"it is too short to score a forecast of {model.horizon} steps from there")
+    return span

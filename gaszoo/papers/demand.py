@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.datamodules.demand import DemandData, Source
-from gaszoo.operations.backtest import forecaster_of, replay_forecasts, score_forecasts
+from gaszoo.models.demand.scoring import replay_forecasts, score_forecasts
+from gaszoo.operations.backtest import forecaster_of
 from gaszoo.operations.supply.assess import assess
 from gaszoo.papers.study import Study, adam, until_plateau
 from gaszoo.scenarios.supply_cases import BASELINE, supply_network

@@ -4,32 +4,38 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 _SETTLED_DAYS = 5
-_ABRUPT, _APART = 6.0, 2.5
+_CHANGE_DAYS = 3
+_ABRUPT = np.log(6.0)
+_APART = np.log(2.5)
 
 
 def usable_days(daily: np.ndarray) -> np.ndarray:
     """Of one series' daily means, those after its last abrupt and unprecedented change of scale."""
-    usable, days = np.ones(len(daily), bool), np.flatnonzero(daily > 0)
+    usable = np.ones(len(daily), bool)
+    days = np.flatnonzero(daily > 0)
     if len(days) < 60:
         return usable
-    level, gap = median_filter(np.log(daily[days]), _SETTLED_DAYS, mode="mirror"), 3
+    logs = np.log(daily[days])
+    idle = daily == 0
+    idle[days[-1] :] = False
+    if not idle.any() and _largest_jump(logs) <= _ABRUPT:
+        return usable
+    level = median_filter(logs, _SETTLED_DAYS, mode="mirror")
     for signed in (level, -level):
-        before, after = (
-            np.minimum.accumulate(signed)[:-gap],
-            np.maximum.accumulate(signed[::-1])[::-1][gap:],
-        )
-        changed = (before - after > np.log(_APART)) & (
-            signed[:-gap] - signed[gap:] > np.log(_ABRUPT)
-        )
+        least_before = np.minimum.accumulate(signed)[:-_CHANGE_DAYS]
+        most_after = np.maximum.accumulate(signed[::-1])[::-1][_CHANGE_DAYS:]
         # A heating season's end looks the same, until the whole of a year says otherwise.
-        at = np.flatnonzero(
-            changed[:-_SETTLED_DAYS]
-            & (before - after > np.log(_ABRUPT) * (len(days) < 300))[:-_SETTLED_DAYS]
-        )
+        apart = least_before - most_after > (_ABRUPT if len(days) < 300 else _APART)
+        abrupt = signed[:-_CHANGE_DAYS] - signed[_CHANGE_DAYS:] > _ABRUPT
+        at = np.flatnonzero((apart & abrupt)[:-_SETTLED_DAYS])
         if len(at):
-            usable[: days[at[-1] + gap]] = False
+            usable[: days[at[-1] + _CHANGE_DAYS]] = False
     # Whole days of nothing, in a series that is otherwise never idle, are missing readings.
-    idle = (daily == 0) & (np.arange(len(daily)) < days[-1])
-    if np.quantile(level, 0.03) > np.median(level) - np.log(10) and idle.sum() < len(days) / 3:
+    if 0 < idle.sum() < len(days) / 3 and np.quantile(level, 0.03) > np.median(level) - np.log(10):
         usable &= ~idle
     return usable
+
+
+def _largest_jump(logs: np.ndarray) -> float:
+    """Their running median cannot jump by more."""
+    return np.abs(logs[_CHANGE_DAYS:] - logs[:-_CHANGE_DAYS]).max()

@@ -3,28 +3,34 @@
 Signals are in units of `spread`, so one network serves any series in any unit.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from gaszoo.models.demand.panel import Panel
+from gaszoo.models.demand.recent import Recent
 from gaszoo.models.demand.response import (
     Design,
     Response,
-    design,
     fit_response,
     folded,
-    predicted,
-    ridge_fit,
+    lagged,
+    unfolded,
 )
+from gaszoo.models.demand.ridge import predicted
+from gaszoo.models.demand.signals import Fit, own_signals
 from gaszoo.models.demand.weather import Weather, complete_weather
 from gaszoo.tables.calendar import HOLIDAYS, WEEKDAYS
 
-SIGNALS, FACTS, CONTEXT = 40, 25, 78
-_SERIES_AT_ONCE = 16
-_RECENT_DAYS = 120
-_PAST_FORECASTS = 150
+SIGNALS = 40
+FACTS = 25
+CONTEXT = 78
+PAST_FORECASTS = 150
+# A weather forecast's error is tried at the ends of its 90% interval.
+TRIED_SCORE = 1.645
+_SHARING_AT_ONCE = 64
+_HOURS_AT_ONCE = 8 * 24
 _LIMIT = 30.0
 
 
@@ -40,99 +46,128 @@ class Evidence(NamedTuple):
     level: np.ndarray  # [series, 1]
 
 
-class _Recent:
-    """Means of a quantity [series, steps of a day, days] over the last days, around its blanks."""
+class Aside(NamedTuple):
+    """What the fit also shows, which the network does not read."""
 
-    def __init__(self, values: np.ndarray) -> None:
-        self.known, self.values = (~np.isnan(values)).astype(np.float32), np.nan_to_num(values)
-
-    def weighted(self, weights: np.ndarray) -> np.ndarray:
-        """Per step of the day. `weights` [days, n] end at the last day."""
-        days = min(len(weights), self.values.shape[2])
-        weights = weights[-days:].astype(np.float32)
-        return self.values[..., -days:] @ weights / (self.known[..., -days:] @ weights + 1e-6)
-
-    def over(self, days: int) -> np.ndarray:
-        return self.weighted(np.ones((days, 1)))
-
-    def whole_days(self, days: int) -> np.ndarray:
-        total, count = (
-            part[..., -days:].sum(axis=(1, 2), keepdims=True) for part in (self.values, self.known)
-        )
-        return total / (count + 1e-6)
-
-    def last_steps(self, steps: int) -> np.ndarray:
-        total, count = (
-            _unfolded(part[..., -steps:])[:, -steps:].sum(axis=1)
-            for part in (self.values, self.known)
-        )
-        return (total / (count + 1e-6))[:, None, None]
-
-    def around(self, ahead: np.ndarray, *days_before: int) -> np.ndarray:
-        """The mean of the days that lie so many before each day `ahead`."""
-        last = self.values.shape[2]
-        at = last + ahead[:, None] - np.array(days_before)
-        inside, at = (at >= 0) & (at < last), np.clip(at, 0, last - 1)
-        return (self.values[..., at] * inside).sum(-1) / (
-            (self.known[..., at] * inside).sum(-1) + 1e-6
-        )
+    misses: np.ndarray  # [series, recent steps] in units of the spread
+    news: np.ndarray  # [series, 2] how the last hours and days have missed more than is usual
+    swings: np.ndarray  # [series, leads, 2] how far the weather's error may move it: down, up
 
 
-def _unfolded(values: np.ndarray) -> np.ndarray:
-    return values.swapaxes(1, 2).reshape(len(values), -1, *values.shape[3:])
-
-
-def gather_evidence(panel: Panel, weather: Weather | None = None) -> tuple[Evidence, np.ndarray]:
-    """Also returns the response's recent misses [series, steps], in units of the spread."""
-    weather, count = weather or complete_weather(panel), len(panel.names)
-    parts = []
-    for first in range(0, count, _SERIES_AT_ONCE):
-        some = np.arange(first, min(first + _SERIES_AT_ONCE, count))
-        theirs = Weather(*(part[some] if part.ndim == 1 else part[:, some] for part in weather))
-        parts.append(_own_evidence(panel.of(some), theirs))
-    *arrays, misses = map(np.concatenate, zip(*parts, strict=True))
-    evidence, per_day = Evidence(*arrays), panel.pace.per_day
+def gather_evidence(panel: Panel, series: np.ndarray | None = None) -> tuple[Evidence, Aside]:
+    """Fit a panel's `series`, by default all, a batch at a time."""
+    series = np.arange(len(panel.names)) if series is None else series
+    count = len(series)
+    arrays: list[np.ndarray] = []
+    for some, theirs, weather, design in batches(panel, series):
+        parts = _own_evidence(theirs, weather, design)
+        arrays = arrays or [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
+        for array, part in zip(arrays, parts, strict=True):
+            array[some] = part
+    evidence = Evidence(*arrays[: len(Evidence._fields)])
+    aside = Aside(*arrays[len(Evidence._fields) :])
     # What other series have just seen is news of a cause that they share.
-    news = np.stack(
-        [misses[:, -steps:].mean(axis=1) for steps in (max(per_day // 4, 1), 3 * per_day)], -1
-    )
-    news = np.clip(news - misses[:, -28 * per_day :].mean(axis=1, keepdims=True), -4, 4)
-    evidence.signals[..., -4:-2] = ((news.sum(axis=0) - news) / count)[:, None]
+    evidence.signals[..., -4:-2] = ((aside.news.sum(axis=0) - aside.news) / count)[:, None]
     if panel.neighbours is not None:
-        evidence.signals[..., -2:] = news[panel.neighbours].mean(axis=1)[:, None]
-    return evidence, misses
+        news = np.zeros((len(panel.names), 2), np.float32)
+        news[series] = aside.news
+        evidence.signals[..., -2:] = news[panel.neighbours[series]].mean(axis=1)[:, None]
+    return evidence, aside
 
 
-def _own_evidence(panel: Panel, weather: Weather) -> tuple[np.ndarray, ...]:
-    terms = design(panel, weather)
-    response = fit_response(panel, terms)
-    days, per_day, leads = response.days, panel.pace.per_day, len(panel.demand) - panel.seen
-    fits = predicted(terms.columns, response.coefficients)
-    fits[0] = np.maximum(fits[0], 0)
-    base, miss = fits[0, ..., days:], _Recent(response.demand - fits[0, ..., :days])
-    size = _Recent(np.abs(response.demand - fits[0, ..., :days]))
+def batches(panel: Panel, series: np.ndarray) -> Iterator[tuple[slice, Panel, Weather, Design]]:
+    """Some of `series` at a time, with their weather and columns, which are made once if shared."""
+    size = _SHARING_AT_ONCE if panel.shares_weather else _HOURS_AT_ONCE // panel.pace.per_day
+    for first in range(0, len(series), size):
+        some = slice(first, first + size)
+        theirs = panel.of(series[some])
+        if not (first and panel.shares_weather):
+            weather = complete_weather(theirs)
+            design = Design(theirs, weather)
+        yield some, theirs, weather, design
+
+
+def _own_evidence(panel: Panel, weather: Weather, design: Design) -> tuple[np.ndarray, ...]:
+    """The fields of `Evidence`, then those of `Aside`."""
+    response = fit_response(panel, design)
+    days = design.days
+    values = np.maximum(predicted(design.columns, response.of_levels), 0)
+    base = values[..., days:]
+    miss = Recent(response.demand - values[..., :days], response.known)
+    fit = Fit(values[..., :days], base, miss)
+    size = Recent(np.abs(miss.values), response.known)
     spread = (
-        0.3 * size.whole_days(7) + 0.4 * size.whole_days(28) + 0.3 * size.whole_days(400) + 0.003
+        0.003 + 0.3 * size.whole_days(7) + 0.4 * size.whole_days(28) + 0.3 * size.whole_days(400)
     )
-    signals = _stacked(*_signals(panel, terms, response, fits), *[np.float32(0)] * 4)
-    signals = np.clip(signals / spread[..., None], -_LIMIT, _LIMIT)
+    news_to_come = [np.float32(0)] * 4
+    signals = _by_lead(base, *own_signals(design, response, fit), *news_to_come)
+    signals = np.clip(signals / spread, -_LIMIT, _LIMIT)
+
+    def change_if(warmer_c: np.ndarray | float) -> np.ndarray:
+        return predicted(design.columns_ahead(warmer_c), response.of_levels) - base
 
     doubt_c = folded(panel, weather.doubt_c)[..., days:]
-    per_degree = np.zeros_like(base)
-    if doubt_c.any():
-        colder = design(panel, weather._replace(temperature=weather.temperature - 2)).columns[
-            :, :, days:
-        ]
-        per_degree = np.abs(predicted(colder, response.coefficients[0]) - fits[0, ..., days:]) / 2
-    doubt = 0.7 * per_degree * doubt_c
+    doubt = 0.7 * doubt_c * np.abs(change_if(-2.0)) / 2 if doubt_c.any() else np.zeros_like(base)
+    rise = fall = np.zeros_like(base)
+    if weather.error_c.any():
+        error_c = lagged(panel, TRIED_SCORE * weather.error_c)
+        colder, warmer = change_if(-error_c), change_if(error_c)
+        rise = np.maximum(np.maximum(colder, warmer), 0)
+        fall = np.clip(-np.minimum(colder, warmer), 0, base)
+    unknown = np.moveaxis(folded(panel, np.isnan(panel.drivers)), -1, 0)[..., days:]
+    by_drivers = TRIED_SCORE * design.driver_spread(response.of_levels, unknown)
+    swings = [np.hypot(swing, by_drivers) for swing in (fall, rise)]
 
-    def fact(name: str) -> np.ndarray:
-        return folded(panel, panel.calendar[name].to_numpy()[:, None])
+    facts = _facts(panel, design, response, fit, size, spread, doubt, doubt_c)
+    per_day = panel.pace.per_day
+    kept_days = PAST_FORECASTS + panel.pace.longest // per_day
+    misses = np.clip(unfolded(miss.values[..., -kept_days:] / spread), -8, 8)
+    news = np.stack([misses[:, -n:].mean(axis=1) for n in (max(per_day // 4, 1), 3 * per_day)], -1)
+    news = np.clip(news - misses[:, -28 * per_day :].mean(axis=1, keepdims=True), -4, 4)
+    leads = len(panel.demand) - panel.seen
+    level = response.level[:, None]
+    return (
+        unfolded(base)[:, :leads] * level,
+        spread[:, 0] * level,
+        unfolded(doubt)[:, :leads] * level,
+        signals[:, :leads],
+        facts[:, :leads],
+        _context(response, miss, size, spread, weather.has_temperature),
+        level,
+        misses.astype(np.float16),
+        news,
+        _by_lead(base, *swings)[:, :leads] * level[..., None],
+    )
 
-    lead = 1 + np.arange(base.shape[2] * per_day, dtype=np.float32).reshape(-1, per_day).T
-    lead, felt = np.minimum(lead, panel.pace.horizon), _Recent(terms.felt_c[..., :days])
-    has, hour = weather.has_temperature[:, None, None], fact("day_angle")[..., days:]
-    facts = _stacked(
+
+def _by_lead(like: np.ndarray, *parts: np.ndarray | np.floating) -> np.ndarray:
+    """[series, leads, parts], from parts that broadcast to `like` [series, day's steps, days]."""
+    stacked = np.empty((len(parts), *like.shape), np.float32)
+    for n, part in enumerate(parts):
+        stacked[n] = part
+    return stacked.transpose(1, 3, 2, 0).reshape(len(like), -1, len(parts))
+
+
+def _facts(
+    panel: Panel,
+    design: Design,
+    response: Response,
+    fit: Fit,
+    size: Recent,
+    spread: np.ndarray,
+    doubt: np.ndarray,
+    doubt_c: np.ndarray,
+) -> np.ndarray:
+    """What kind of step each lead is."""
+    days = design.days
+    base = fit.ahead
+    lead = 1 + np.arange(base[0].size, dtype=np.float32).reshape(-1, panel.pace.per_day).T
+    lead = np.minimum(lead, panel.pace.horizon)
+    felt_c = design.felt_c[..., days:]
+    past_c = design.felt_c[..., :days]
+    hour = design.calendar["day_angle"][..., days:]
+    return _by_lead(
+        base,
         np.log(lead) / 2 - 1,
         2 * lead / panel.pace.horizon - 1,
         2 / lead,
@@ -140,149 +175,21 @@ def _own_evidence(panel: Panel, weather: Weather) -> tuple[np.ndarray, ...]:
         np.log(base + 0.05) / 2,
         np.log1p(doubt / spread),
         doubt_c / 3,
-        has * (terms.felt_c[..., days:] - 12) / 10,
-        has * np.tanh((terms.felt_c[..., days:] - 14) / 3),
-        (terms.felt_c[..., days:] - felt.over(1)) / 5,
-        (terms.felt_c[..., days:] - felt.over(14)) / 5,
+        design.has_temperature * (felt_c - 12) / 10,
+        design.has_temperature * np.tanh((felt_c - 14) / 3),
+        (felt_c - past_c[..., -1:]) / 5,
+        (felt_c - past_c[..., -14:].mean(axis=-1, keepdims=True)) / 5,
         np.minimum(size.over(28) / spread, 5) - 1,
-        _Recent(np.where(miss.known, response.demand < 1e-3, np.nan)).over(14),
-        fact("off")[..., days - 1 : days],
+        Recent(response.demand[..., -14:] < 1e-3, response.known[..., -14:]).over(14),
+        design.calendar["off"][..., days - 1 : days],
         np.sin(hour),
         np.cos(hour),
-        *(fact(name)[..., days:] for name in (*WEEKDAYS, *HOLIDAYS)),
+        *(design.calendar[name][..., days:] for name in (*WEEKDAYS, *HOLIDAYS)),
     )
-    misses = np.clip(_unfolded(miss.values[..., -_PAST_FORECASTS - 120 :] / spread), -8, 8)
-    level = response.level[:, None]
-    base, doubt, signals, facts = (
-        _unfolded(part)[:, :leads] for part in (base, doubt, signals, facts)
-    )
-    context = _context(panel, response, miss, size, spread, weather.has_temperature)
-    return base * level, spread[:, 0] * level, doubt * level, signals, facts, context, level, misses
-
-
-def _stacked(*parts: np.ndarray | np.floating) -> np.ndarray:
-    return np.stack(np.broadcast_arrays(*parts), axis=-1, dtype=np.float32, casting="unsafe")
-
-
-def _signals(panel: Panel, terms: Design, response: Response, fits: np.ndarray) -> list[np.ndarray]:
-    """Each is a different idea of what to add to the fitted response."""
-    days, per_day = response.days, panel.pace.per_day
-    (past, other_past), (base, other) = fits[..., :days], fits[..., days:]
-    seen, fitted = (
-        _Recent(response.demand),
-        _Recent(np.where(np.isnan(response.demand), np.nan, past)),
-    )
-    miss, other_miss = _Recent(response.demand - past), _Recent(response.demand - other_past)
-    ahead = np.arange(base.shape[2])
-    weekday, steps = ahead % 7, (1, 3, 8) if per_day > 1 else (2, 3, 14)
-    # An hourly series' misses a year ago are too noisy hour by hour, but not day by day.
-    yearly = _Recent(
-        np.where(
-            miss.known.any(axis=1, keepdims=True), miss.values.mean(axis=1, keepdims=True), np.nan
-        )
-    )
-    year_ago = 364 + np.arange(-3, 4)
-    cold = _Recent(np.where(miss.known, terms.cold[..., :days], np.nan))
-
-    def scaled(span: int) -> np.ndarray:
-        return base * (
-            np.minimum((seen.whole_days(span) + 0.02) / (fitted.whole_days(span) + 0.02), 3) - 1
-        )
-
-    return [
-        other + other_miss.over(2) - base,
-        other + other_miss.over(10) - base,
-        other + other_miss.over(60) - base,
-        *_local_fits(panel, terms, response, fits[0]),
-        *_analogues(panel, terms, response, past, base),
-        miss.over(1),
-        miss.around(0 * ahead, 2, 3),
-        miss.over(7),
-        miss.over(28),
-        uniform_filter1d(miss.over(2), 5, axis=1, mode="wrap") if per_day > 1 else miss.over(56),
-        miss.around(weekday, 7),
-        miss.around(weekday, 14, 21, 28),
-        *(miss.last_steps(n) for n in steps),
-        *(miss.whole_days(n) for n in ((1, 4, 21) if per_day > 1 else (5, 120, 365))),
-        yearly.around(ahead, *year_ago),
-        yearly.around(ahead, *(year_ago + 364), *(year_ago + 728), *(year_ago + 1099)),
-        yearly.around(ahead, 365, 730, 1096, 1461),
-        yearly.around(0 * ahead, *range(365, 379)),
-        seen.over(1) - base,
-        seen.around(weekday, 7) - base,
-        seen.last_steps(1) - base,
-        seen.over(7) * ((0.3 + terms.cold[..., days:]) / (0.3 + cold.over(7))) - base,
-        scaled(1),
-        scaled(7),
-        -base / 4,
-    ]
-
-
-def _local_fits(
-    panel: Panel, terms: Design, response: Response, fit: np.ndarray
-) -> list[np.ndarray]:
-    """Small regressions of the recent misses, each with a memory of its own."""
-    days = response.days
-    first = max(days - _RECENT_DAYS, 0)
-    off, saturday = (
-        folded(panel, panel.calendar[name].to_numpy()[:, None])[..., first:]
-        for name in ("off", "saturday")
-    )
-    cold, fit = terms.cold[..., first:], fit[..., first:]
-    recent = slice(max(days - first - 7, 0), days - first)
-    centred = [part - part[..., recent].mean(axis=-1, keepdims=True) for part in (fit, cold)]
-    columns = _stacked(
-        np.float32(1), fit, *centred, (off - 0.3) * (0.3 + fit), saturday * (0.3 + fit)
-    )
-    miss = response.demand[..., first:] - fit[..., : days - first]
-    known, age = ~np.isnan(miss), np.arange(days - first, dtype=np.float32)[::-1]
-    weights = np.stack([known * np.exp2(-age / half_life) for half_life in (2.5, 8, 30)])
-    ridge = np.array([0.3, 0.3, 0.15, 0.3, 0.4, 0.8])
-    coefficients = ridge_fit(columns[:, :, : days - first], np.nan_to_num(miss), weights, ridge)
-    return list(predicted(columns[:, :, days - first :], coefficients))
-
-
-def _analogues(
-    panel: Panel, terms: Design, response: Response, past: np.ndarray, base: np.ndarray
-) -> list[np.ndarray]:
-    """Means over like days: of the last weeks, and of this season in any year."""
-    days, known = response.days, ~np.isnan(response.demand)
-    off, sunday, holiday, year = (
-        folded(panel, panel.calendar[name].to_numpy()[:, None])
-        for name in ("off", "sunday", "holiday", "year_angle")
-    )
-
-    def apart(values: np.ndarray) -> np.ndarray:
-        return values[..., days:, None] - values[..., None, :days]
-
-    unlike = 3 * np.abs(apart(off)) + 0.7 * np.abs(apart(sunday + holiday))
-    unlike = unlike + np.square(apart(np.minimum(terms.felt_c, 19)) / 2.5) / 2
-    age = np.arange(days, dtype=np.float32)[::-1]
-    demand, found = np.nan_to_num(response.demand), []
-    values = np.stack([demand, (demand - past) * known, known.astype(np.float32)], axis=-1)
-    for distance in (np.minimum(age / 7, 12), 5 * (1 - np.cos(apart(year))) + age / 500):
-        sums = np.exp(-np.minimum(unlike, 15) - distance) @ values
-        found += [
-            (sums[..., 0] - base * sums[..., 2]) / (sums[..., 2] + 1e-3),
-            sums[..., 1] / (sums[..., 2] + 0.1),
-        ]
-    week = np.where(known[..., -7:], demand[..., -7:], past[..., -7:])
-    alike = np.abs(apart(off))[..., -7:] < 0.5
-    median = np.median(week, axis=-1, keepdims=True)
-    return [
-        *found,
-        median - base,
-        (alike * (week - past[..., -7:])[..., None, :]).sum(-1) / (alike.sum(-1) + 0.1),
-    ]
 
 
 def _context(
-    panel: Panel,
-    response: Response,
-    miss: _Recent,
-    size: _Recent,
-    spread: np.ndarray,
-    has_temperature: np.ndarray,
+    response: Response, miss: Recent, size: Recent, spread: np.ndarray, has_temperature: np.ndarray
 ) -> np.ndarray:
     """The shape of the latest misses, and how long misses have tended to last."""
 
@@ -290,16 +197,19 @@ def _context(
         return np.pad(values[:, -count:], [(0, 0), (max(count - values.shape[1], 0), 0)])
 
     def likeness(values: np.ndarray, lag: int) -> np.ndarray:
-        shared = (values[:, lag:] * values[:, : max(values.shape[1] - lag, 0)]).sum(axis=1)
-        return 2 * shared / ((values**2).sum(axis=1) + 1e-6) - 1
+        shared = np.einsum("st,st->s", values[:, lag:], values[:, : max(values.shape[1] - lag, 0)])
+        return 2 * shared / (np.einsum("st,st->s", values, values) + 1e-6) - 1
 
-    steps, daily = _unfolded(miss.values[..., -28:] / spread), (miss.values / spread).mean(axis=1)
+    count, per_day, _ = miss.values.shape
+    month = miss.values[..., -28:] / spread
+    steps = unfolded(month)
+    profile = unfolded(month - month.mean(axis=1, keepdims=True))
+    daily = miss.values.mean(axis=1) / spread[:, 0]
     centred = daily[:, -90:] - daily[:, -90:].mean(axis=1, keepdims=True)
-    profile = _unfolded((miss.values - miss.values.mean(axis=1, keepdims=True))[..., -28:] / spread)
-    per_day, count = panel.pace.per_day, len(steps)
-    jumps = np.abs(np.diff(steps, axis=1))
     weekly = latest(daily, 7 * 14).reshape(count, 14, 7).mean(axis=-1)
-    numbers = _stacked(
+    jumps = np.abs(np.diff(steps, axis=1))
+    last_week = Recent(response.demand[..., -7:], response.known[..., -7:]).whole_days(7)
+    numbers = [
         *(likeness(daily, lag) for lag in (1, 3, 7, 14, 28, 56, 364)),
         *(likeness(centred, lag) for lag in (1, 3, 7, 14)),
         *(likeness(steps, lag) for lag in (1, 4, 12)),
@@ -307,10 +217,10 @@ def _context(
         *(np.minimum(size.whole_days(n) / spread, 4)[:, 0, 0] - 1 for n in (1, 7, 28)),
         *(np.log(jumps[:, -n * per_day :].mean(axis=1) + 0.05) + 1 for n in (3, 28)),
         np.log(spread[:, 0, 0]) / 2 + 1,
-        np.log(_Recent(response.demand).whole_days(7)[:, 0, 0] + 0.05),
-        np.log(miss.known.mean(axis=1).sum(axis=-1) + 1) / 2 - 3,
+        np.log(last_week[:, 0, 0] + 0.05),
+        np.log(miss.known.sum(axis=(1, 2)) / per_day + 1) / 2 - 3,
         1 - miss.known[..., -1].mean(axis=1),
-        1.0 - has_temperature,
-    )
+        np.broadcast_to(1.0 - has_temperature, count),
+    ]
     shapes = np.hstack([latest(steps, 24), latest(daily, 14), weekly])
-    return np.hstack([np.arcsinh(shapes), numbers], dtype=np.float32)
+    return np.column_stack([np.arcsinh(shapes), *numbers]).astype(np.float32)

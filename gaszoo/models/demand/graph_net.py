@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch_geometric.nn import ARMAConv
 
 from gaszoo.errors import InputError, name_some
-from gaszoo.models.demand.outcome import NORMAL_SCORES
 from gaszoo.models.demand.panel import Panel
+from gaszoo.models.demand.prediction import NORMAL_SCORES
 from gaszoo.training.architecture import Architecture
 from gaszoo.training.scalers import Fitted, MinMax
 

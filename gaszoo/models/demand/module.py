@@ -1,27 +1,33 @@
 """The demand models' LightningModule."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
-from typing import Any, ClassVar
+from numbers import Real
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from gaszoo.errors import InputError, located, source_of
-from gaszoo.models.demand.columns import Names, Renames
-from gaszoo.models.demand.evidence import Evidence, gather_evidence
+from gaszoo.errors import InputError, located, name_some, source_of, suggest
+from gaszoo.models.demand.columns import Names, Renames, series_of
+from gaszoo.models.demand.dependence import from_past_errors, independent
+from gaszoo.models.demand.evidence import Evidence
+from gaszoo.models.demand.from_evidence import forecast_series
+from gaszoo.models.demand.from_windows import predict_each, predict_together
 from gaszoo.models.demand.mixer_net import EvidenceBatch, MixerNet
-from gaszoo.models.demand.outcome import DemandForecast, dependence_from, independent
-from gaszoo.models.demand.panel import HOURLY, Asked, Pace, Panel, Reading, read_panel
+from gaszoo.models.demand.outcome import DemandForecast
+from gaszoo.models.demand.panel import HOURLY, Asked, Pace, Panel, Reading
+from gaszoo.models.demand.prediction import Prediction, predict
+from gaszoo.models.demand.reading import Reads, read_panel
 from gaszoo.models.demand.topology import nearest_users
+from gaszoo.models.demand.weather_error import USUAL, Archive, Source, WeatherError
 from gaszoo.network.network import Network
 from gaszoo.training.module import Comparison, ZooModule
 
-_SERIES_AT_ONCE = 256
-_RECENT_HOURS = 6 * 168
+_SERIES_AT_ONCE = 32
 
 
 class Demand(ZooModule):
@@ -40,11 +46,14 @@ class Demand(ZooModule):
     }
     baseline_name = "seasonal_naive"
     pace: ClassVar[Pace] = HOURLY
+    windows_hold: ClassVar[Reads] = "demand"
 
     def __init__(
         self, net: nn.Module, learning_rate: float = 3e-3, weight_decay: float = 0.05
     ) -> None:
         super().__init__(net, learning_rate, weight_decay)
+        self.calendar: dict[str, Any] = {}
+        self.weather_error: WeatherError | None = None
 
     @property
     def horizon(self) -> int:
@@ -64,6 +73,30 @@ class Demand(ZooModule):
         )
         return loss, {"demand": Comparison(*tables, 0.05)}  # type: ignore[call-arg]
 
+    def fitted(self) -> dict[str, Any]:
+        """What fine-tuning was told and has learned, besides the weights."""
+        error = self.weather_error and self.weather_error._asdict()
+        return {"calendar": self.calendar, "weather_error": error}
+
+    def restore(self, fitted: dict[str, Any]) -> None:
+        """The reverse of `fitted`. A model that was never tuned has none of it."""
+        self.calendar = fitted.get("calendar", {})
+        error = fitted.get("weather_error")
+        self.weather_error = WeatherError(**error) if error else None
+
+    @property
+    def reads(self) -> Reads:
+        """Which columns its network can use."""
+        return "known drivers" if isinstance(self.net, MixerNet) else self.windows_hold
+
+    def reading(self, **keywords: Any) -> Reading:
+        """These keywords of `forecast`, and for those not given, the ones it was tuned with."""
+        unknown = keywords.keys() - {field.name for field in fields(Reading)}
+        if unknown:
+            raise InputError(f"there is no keyword {name_some(sorted(unknown))}")
+        given = {name: value for name, value in keywords.items() if value is not None}
+        return Reading(**self.calendar | given)
+
     def forecast(
         self,
         history: pd.DataFrame,
@@ -74,63 +107,123 @@ class Demand(ZooModule):
         network: Network | None = None,
         target: Names = None,
         columns: Renames = None,
-        start_hour: float = 6,
+        start_hour: float | None = None,
+        weather: Literal["forecast", "observed"] = "forecast",
+        weather_archive: Source | None = None,
+        capacity: Mapping[str, float] | None = None,
     ) -> DemandForecast:
         """Demand at the times of `future`, whose columns are a weather forecast.
 
-        `country` sets the holidays and `timezone` the local clock. `target` names the columns to
-        forecast. `columns` lists the drivers to use, or maps your names to ours, as in
-        `{"Temp": "temperature_c"}`. `start_hour` begins a gas day.
+        Args:
+            history: Demand so far, with the weather that was observed.
+            future: The weather ahead. Without it, the model's own horizon in usual weather.
+            country: Sets the holidays, as in FR or CA-SK. By default, that of fine-tuning.
+            timezone: Sets the local clock. By default, that of fine-tuning, or of the history.
+            network: Lets each user's forecast draw on the three that are nearest to it.
+            target: The columns to forecast, if their names do not say.
+            columns: Lists the drivers to use, or maps your names to ours, as in
+                `{"Temp": "temperature_c"}`.
+            start_hour: Begins a gas day. By default, that of fine-tuning, or 6.
+            weather: `forecast` allows for the weather's error. `observed` takes it as exact.
+            weather_archive: Past weather forecasts, to learn that error from.
+            capacity: By series, the most that it can take in a row, in its own unit.
         """
-        reading = Reading(country, timezone, target, columns, start_hour)
-        panel, asked = read_panel(history, future, self.pace, reading)
+        panel, asked = self.read(
+            history,
+            future,
+            weather,
+            weather_archive,
+            country=country,
+            timezone=timezone,
+            target=target,
+            columns=columns,
+            start_hour=start_hour,
+        )
         with located(source_of(history, "history")):
-            return self.forecast_panel(panel, asked, network)
+            return self.forecast_panel(panel, asked, network, capacity)
+
+    def read(
+        self,
+        history: pd.DataFrame,
+        future: pd.DataFrame | None,
+        weather: str = "forecast",
+        weather_archive: Source | None = None,
+        **keywords: Any,
+    ) -> tuple[Panel, Asked]:
+        """The tables of `forecast`, screened, and with the weather's error."""
+        if weather not in ("forecast", "observed"):
+            raise InputError(f"weather is '{weather}', but must be forecast or observed")
+        if weather == "observed" and weather_archive is not None:
+            raise InputError("observed weather has no error to learn from a weather_archive")
+        reading = self.reading(**keywords)
+        panel, asked, binding = read_panel(history, future, self.pace, reading, self.reads)
+        error = self.weather_error or USUAL
+        if weather_archive is not None:
+            archive = Archive(weather_archive, history, binding, self.pace, reading, asked.account)
+            error = archive.require_error_in(panel)
+        if weather == "forecast":
+            panel = error.allowed_for(panel)
+        return panel, asked
 
     def forecast_panel(
-        self, panel: Panel, asked: Asked, network: Network | None = None
+        self,
+        panel: Panel,
+        asked: Asked,
+        network: Network | None = None,
+        capacity: Mapping[str, float] | None = None,
     ) -> DemandForecast:
-        if not isinstance(self.net, MixerNet):
-            net: Any = self.net
-            quantiles = net.quantiles(panel)
-            if asked.steps.max() >= len(quantiles):
-                raise InputError(
-                    f"this model forecasts at most {len(quantiles)} steps past its end"
-                )
-            return DemandForecast(
-                quantiles, panel.names, asked, partial(independent, *quantiles.shape[:2])
-            )
+        """As `forecast`, for tables that have been read and screened."""
+        stated = _capacities(capacity or {}, panel.names) / asked.factor
+        prediction = self.predict_panel(panel, network)
+        steps = len(prediction.quantiles) - self.pace.per_day
+        if asked.steps.max() >= steps:
+            raise InputError(f"this model forecasts at most {steps} steps past its end")
+        prediction = prediction._replace(
+            ceiling=np.where(np.isnan(stated), prediction.ceiling, stated)
+        )
+        dependence = from_past_errors if self.reads == "known drivers" else independent
+        return DemandForecast(prediction, panel.names, asked, self.pace, dependence)
+
+    def predict_panel(self, panel: Panel, network: Network | None = None) -> Prediction:
+        """Each series' quantiles for the steps after a panel's history."""
+        net: Any = self.net
+        if self.reads == "demand":
+            return predict_together(panel, net.quantiles)
+        if self.reads == "all drivers":
+            return predict_each(panel, net.quantiles)
         if network is not None:
             panel = replace(panel, neighbours=nearest_users(network, panel.names))
-        evidence, misses = gather_evidence(panel)
-        doubt_share = evidence.doubt**2 / (evidence.doubt**2 + evidence.spread**2 + 1e-30)
-        dependence = partial(dependence_from, misses, doubt_share, self.pace)
-        quantiles, recent = self.quantiles(evidence, panel.names), _RECENT_HOURS
-        if (
-            self.pace is HOURLY
-            and panel.seen > 2 * recent
-            and not np.isnan(panel.demand[: panel.seen][-recent:]).all(axis=0).any()
-        ):
-            # An erratic user, such as one building, is described as well by its last weeks alone.
-            erratic = evidence.spread[:, 0] / (evidence.base.mean(axis=1) + 1e-30)
-            share = np.clip(2 * erratic - 0.1, 0, 0.45)[:, None]
-            lately = gather_evidence(panel.at(panel.seen, len(quantiles), recent))[0]
-            quantiles += share * (self.quantiles(lately, panel.names) - quantiles)
-        return DemandForecast(quantiles, panel.names, asked, dependence)
+        return predict(panel, partial(forecast_series, self.quantiles))
 
     @torch.no_grad()
     def quantiles(self, evidence: Evidence, names: list[str]) -> np.ndarray:
-        """[steps, series, LEVELS]"""
-        was_training, parts, nothing = self.training, [], [torch.empty(0)] * 3
+        """[series, leads, LEVELS]"""
+        was_training = self.training
         self.eval()
+        weights = next(self.parameters())
+        parts = []
+        no_truth = [torch.empty(0)] * 3
         for first in range(0, len(names), _SERIES_AT_ONCE):
             some = slice(first, first + _SERIES_AT_ONCE)
-            tensors = [
-                torch.tensor(part[some], dtype=torch.float32, device=self.device)
-                for part in evidence
-            ]
-            parts.append(
-                self.net(EvidenceBatch._make([*tensors, *nothing, tuple(names[some])])).cpu()
-            )
+            tensors = [torch.as_tensor(part[some]).to(weights) for part in evidence]
+            batch = EvidenceBatch._make([*tensors, *no_truth, tuple(names[some])])
+            parts.append(self.net(batch).float().cpu())
         self.train(was_training)
-        return torch.cat(parts).transpose(0, 1).numpy()
+        return torch.cat(parts).numpy()
+
+
+def _capacities(capacity: Mapping[str, float], columns: list[str]) -> np.ndarray:
+    """Per column, NaN where none is stated."""
+    places = {name: at for at, column in enumerate(columns) for name in (series_of(column), column)}
+    stated = np.full(len(columns), np.nan)
+    if not isinstance(capacity, Mapping):
+        raise InputError(
+            f"capacity must name each series, as in {{'{series_of(columns[0])}': 400}}"
+        )
+    for name, most in capacity.items():
+        if name not in places:
+            raise InputError(f"capacity: there is no series {name}.{suggest(name, places)}")
+        if not isinstance(most, Real) or not float(most) >= 0:
+            raise InputError(f"capacity: that of {name} is {most!r}, but must be 0 or more")
+        stated[places[name]] = most
+    return stated

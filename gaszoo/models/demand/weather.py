@@ -6,7 +6,7 @@ import numpy as np
 
 from gaszoo.models.demand.panel import Panel
 
-_ANOMALY_LASTS_DAYS = 3.5
+ANOMALY_LASTS_DAYS = 3.5
 _USUAL_SPREAD_C = 3.0
 
 
@@ -17,6 +17,7 @@ class Weather(NamedTuple):
     has_temperature: np.ndarray  # [series]
     usual: np.ndarray
     doubt_c: np.ndarray  # standard deviation, 0 where the temperature was given
+    error_c: np.ndarray  # that of a weather forecast, 0 where the temperature was observed
     drivers: np.ndarray  # standardised departures from their season, 0 where unknown
 
 
@@ -36,28 +37,32 @@ def season_of(panel: Panel, values: np.ndarray) -> np.ndarray:
     ].T.astype(np.float32)
 
 
-def complete_weather(panel: Panel) -> Weather:
-    usual, known = season_of(panel, panel.temperature), ~np.isnan(panel.temperature)
-    has_temperature = known[: panel.seen].any(axis=0)
-    anomaly, steps = np.where(known, panel.temperature - usual, 0), np.arange(len(known))[:, None]
-    last = np.maximum.accumulate(np.where(known, steps, 0), axis=0)
-    kept = np.exp((last - steps) / (_ANOMALY_LASTS_DAYS * panel.pace.per_day), dtype=np.float32)
-    temperature = (usual + kept * np.take_along_axis(anomaly, last, axis=0)) * has_temperature
-    # The spread at this time of year, in the years before.
+def season_spread_c(panel: Panel, usual: np.ndarray) -> np.ndarray:
+    """[series]: how far from `usual` the temperature has been at the time of year to forecast."""
+    anomaly = (panel.temperature - usual)[: panel.seen]
     angle = panel.calendar["year_angle"].to_numpy()
-    near = (
-        np.exp(4 * (np.cos(angle[: panel.seen] - angle[panel.seen :].mean()) - 1))
-        / panel.pace.per_day
-    )
-    variance = (near @ anomaly[: panel.seen] ** 2 + 10 * _USUAL_SPREAD_C**2) / (
-        near @ known[: panel.seen] + 10
-    )
-    doubt_c = np.sqrt(variance * (1 - kept**2)) * has_temperature
+    near = np.exp(4 * (np.cos(angle[: panel.seen] - angle[panel.seen :].mean()) - 1))
+    near /= panel.pace.per_day
+    squares = near @ np.nan_to_num(anomaly) ** 2 + 10 * _USUAL_SPREAD_C**2
+    return np.sqrt(squares / (near @ ~np.isnan(anomaly) + 10))
+
+
+def complete_weather(panel: Panel) -> Weather:
+    """The panel's weather without blanks, and how uncertain it is."""
+    usual = season_of(panel, panel.temperature)
+    known = ~np.isnan(panel.temperature)
+    has_temperature = known[: panel.seen].any(axis=0)
+    anomaly = np.where(known, panel.temperature - usual, 0)
+    steps = np.arange(len(known))[:, None]
+    last = np.maximum.accumulate(np.where(known, steps, 0), axis=0)
+    kept = np.exp((last - steps) / (ANOMALY_LASTS_DAYS * panel.pace.per_day), dtype=np.float32)
+    temperature = (usual + kept * np.take_along_axis(anomaly, last, axis=0)) * has_temperature
+    error_c = kept * np.take_along_axis(panel.temperature_error, last, axis=0) * has_temperature
+    doubt_c = season_spread_c(panel, usual) * np.sqrt(1 - kept**2) * has_temperature
 
     drivers = panel.drivers.reshape(len(known), panel.drivers[0].size)
     if drivers.size:
         drivers = np.nan_to_num(drivers - season_of(panel, drivers))
         drivers = np.clip(drivers / (drivers[: panel.seen].std(axis=0) + 1e-3), -6, 6)
-    return Weather(
-        temperature, has_temperature, usual, doubt_c, drivers.reshape(panel.drivers.shape)
-    )
+    departures = drivers.reshape(panel.drivers.shape)
+    return Weather(temperature, has_temperature, usual, doubt_c, error_c, departures)

@@ -13,7 +13,9 @@ _COLD_BELOW_C, _HEATING_BELOW_C, _FESTIVAL_DAYS = 5.0, 15.0, 7
 
 def paper_features(panel: Panel) -> tuple[np.ndarray, tuple[str, ...]]:
     """[days, series, features] and their names. Weather that is not given is the season's."""
-    celsius, tables = complete_weather(panel).temperature, []
+    panel = panel.with_own_weather()
+    celsius = complete_weather(panel).temperature
+    tables = []
     for series in range(len(panel.names)):
         drivers = panel.drivers[:, series]
         drivers = (

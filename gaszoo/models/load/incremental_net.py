@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from gaszoo.errors import InputError, name_some
-from gaszoo.models.demand.outcome import NORMAL_SCORES
 from gaszoo.models.demand.panel import DAILY, Panel
+from gaszoo.models.demand.prediction import NORMAL_SCORES
 from gaszoo.models.load import backbones
 from gaszoo.models.load.backbones import WIDTH
 from gaszoo.models.load.features import paper_features

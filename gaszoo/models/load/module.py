@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gaszoo.models.demand.module import Demand
 from gaszoo.models.demand.panel import DAILY, Pace
+from gaszoo.models.demand.reading import Reads
 from gaszoo.training.module import Comparison
 
 
@@ -26,6 +27,7 @@ class Load(Demand):
         "IncrementalNet": "gaszoo.models.load.incremental_net",
     }
     pace: ClassVar[Pace] = DAILY
+    windows_hold: ClassVar[Reads] = "all drivers"
 
     def validation_step(self, batch: Any, batch_idx: int) -> dict[str, Comparison]:
         comparisons = super().validation_step(batch, batch_idx)
