@@ -1,9 +1,9 @@
 """The ways in which one meter goes wrong. Each test takes its readings, without the blanks."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 FEWEST_READINGS = 8
 _DAY_S = 86400.0
@@ -148,21 +148,22 @@ def spikes(
     steps = np.abs(np.diff(level))
     if steps.max() <= least:
         return found
+    usual_step = _habit(steps)
+    jumps_at_an_end = max(steps[0], steps[-1]) > least
     # A spike begins with a jump, so a series whose jumps are all habitual has none.
-    if max(steps[0], steps[-1]) <= least and steps.max() < 1.5 * _habit(steps):
+    if not jumps_at_an_end and steps.max() < 1.5 * usual_step:
         return found
-    guides = [np.interp(seconds - period_s, seconds, level) for period_s in periods_s]
+    off_median = partial(_off_median, widest=widest)
+    # A sharp turn in a smooth curve departs from the median too, but by less than a usual step.
+    least_departure = max(least, usual_step)
+    if not jumps_at_an_end and np.abs(off_median(level)).max() <= least_departure:
+        return found
+    guides = [_delayed(level, seconds, period_s) for period_s in periods_s]
     if expected is not None:
         guides.append(expected)
-
-    def off_median(values: np.ndarray) -> np.ndarray:
-        return values - median_filter(values, 2 * widest + 1, mode="nearest")
-
     departure = _unexplained(off_median, level, guides)
-    found = departure > max(least, _BEYOND_HABIT * _habit(departure))
-    # A sharp turn in a smooth curve departs from the median without any jump.
-    found &= departure > _habit(steps)
-    if max(steps[0], steps[-1]) > least:
+    found = departure > max(least_departure, _BEYOND_HABIT * _habit(departure))
+    if jumps_at_an_end:
         rows = np.flatnonzero(~found)
         jump = _unexplained(np.diff, level[rows], [guide[rows] for guide in guides])
         spans_s = np.diff(seconds[rows])
@@ -172,6 +173,31 @@ def spikes(
         found[rows[0]] |= is_far[0] and not is_far[1]
         found[rows[-1]] |= is_far[-1] and not is_far[-2]
     return found
+
+
+def _delayed(level: np.ndarray, seconds: np.ndarray, period_s: float) -> np.ndarray:
+    """The series as it was a period earlier."""
+    rows = int(np.searchsorted(seconds, seconds[0] + period_s))
+    if 0 < rows < len(level) and (seconds[rows:] - seconds[:-rows] == period_s).all():
+        return np.concatenate([np.full(rows, level[0]), level[:-rows]])
+    return np.interp(seconds - period_s, seconds, level).astype(level.dtype)
+
+
+def _off_median(values: np.ndarray, widest: int) -> np.ndarray:
+    """Each value less the median of itself and `widest` neighbours a side, which is 1 or 2.
+
+    Minima and maxima of shifted views are ten times as fast as a median filter.
+    """
+    padded = np.concatenate([values[[0, 0]], values, values[[-1, -1]]])
+    low = np.minimum(padded[1:-3], padded[3:-1])
+    high = np.maximum(padded[1:-3], padded[3:-1])
+    if widest > 1:
+        # Of four neighbours, the least and the greatest cannot be the median.
+        second = np.maximum(low, np.minimum(padded[:-4], padded[4:]))
+        third = np.minimum(high, np.maximum(padded[:-4], padded[4:]))
+        low = np.minimum(second, third)
+        high = np.maximum(second, third)
+    return values - np.minimum(np.maximum(values, low), high)
 
 
 def _unexplained(
@@ -184,7 +210,7 @@ def _unexplained(
         guided = move(guide)
         low = np.fmin(low, guided)
         high = np.fmax(high, guided)
-    return np.abs(moved - np.clip(moved, low, high))
+    return np.abs(moved - np.minimum(np.maximum(moved, low), high))
 
 
 def _habit(sizes: np.ndarray) -> float:

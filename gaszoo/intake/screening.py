@@ -54,7 +54,7 @@ class Quantity(NamedTuple):
         least_spike: No smaller departure is a spike: a log ratio if `is_relative`, else in `unit`.
         is_relative: Whether it varies in proportion to its size.
         can_drop_out: Whether a failed meter reads zero.
-        widest_spike: The most readings in a row that make one spike.
+        widest_spike: The most readings in a row that make one spike: 1 or 2.
         frozen_after_s: No shorter run of one value is a frozen meter.
     """
 
