@@ -160,6 +160,8 @@ def test_a_damaged_description_gets_a_message(tmp_path):
     sound = json.loads(text)
     damaged = [sound | {name: wrong} for name in sound for wrong in (None, [1])]
     damaged += [[], sound | {"fitted": dict.fromkeys(sound["fitted"], "x")}]
+    settings = sound["architecture_settings"] | {"cell_km": "x"}
+    damaged.append(sound | {"architecture_settings": settings})
     for content in [text[:200], *map(json.dumps, damaged)]:
         (tmp_path / "model.json").write_text(content)
         with pytest.raises(gaszoo.InputError, match=r"model\.json"):

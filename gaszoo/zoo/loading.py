@@ -1,5 +1,6 @@
 """`load` and `finetune`, for any task."""
 
+import inspect
 import os
 import warnings
 from pathlib import Path
@@ -39,11 +40,21 @@ def load(
             import_architectures()
         build = module_class.from_saved if pretrained else module_class.untrained
         try:
-            return build(saved).eval()
+            module = build(saved)
         except InputError:
             raise
         except Exception as error:  # settings of any shape reach any layer's constructor
             raise InputError(f"model.json is damaged: {type(error).__name__}: {error}") from None
+        _check_numbers(saved.architecture_settings, type(module.net))
+        return module.eval()
+
+
+def _check_numbers(settings: dict[str, Any], architecture: type) -> None:
+    """A setting that a constructor only stores would otherwise fail at the first forecast."""
+    for name, parameter in inspect.signature(architecture).parameters.items():
+        is_numeric = parameter.annotation in (int, float, bool)
+        if is_numeric and not isinstance(settings.get(name, 0), int | float):
+            raise InputError(f"model.json is damaged: its {name} is not a number")
 
 
 def _locate(model: PathLike, catalogue: PathLike | None) -> Path:
