@@ -15,7 +15,7 @@ from gaszoo.formats.read import read_network
 from gaszoo.intake.account import Account
 from gaszoo.models.demand.checks import screened
 from gaszoo.models.demand.evidence import gather_evidence
-from gaszoo.models.demand.mixer_net import EvidenceBatch
+from gaszoo.models.demand.net import EvidenceBatch
 from gaszoo.models.demand.panel import HOURLY, Pace, Panel, Reading
 from gaszoo.models.demand.reading import read_record
 from gaszoo.models.demand.topology import downstream_edges, nearest_users
@@ -24,7 +24,7 @@ from gaszoo.scenarios.demand import KINDS, generate_demand
 from gaszoo.scenarios.supply_cases import demand_case
 from gaszoo.tables.calendar import calendar_of
 from gaszoo.tables.io import read_table
-from gaszoo.training.data import SPLITS, Batches, ZooData, share_of
+from gaszoo.training.data import SPLITS, Batches, Labels, ZooData, share_of
 
 _COUNTRIES = ("FR", "DE", "US", "CN", "GB-ENG", "IT", "NL", None)
 _SERIES_PER_ORIGIN = 24
@@ -113,6 +113,9 @@ class DemandData(ZooData):
                 self._batches[split] = (
                     self._evidence(split) if self.view == "evidence" else self.windows(split)
                 )
+
+    def forget(self) -> None:
+        self._batches.clear()
 
     def add(
         self, table: pd.DataFrame, reading: Reading, network: Network | None, weight: float = 1.0
@@ -207,6 +210,7 @@ class DemandData(ZooData):
             self.batch_size,
             batch,
             self.seed if split == "train" else None,
+            lambda origins: Labels(panel.calendar.index[origins], panel.names),
         )
 
     def the_only_panel(self) -> tuple[Panel, Network | None]:
@@ -219,7 +223,9 @@ class DemandData(ZooData):
         samples = tqdm(
             self._samples(split, rng), f"Samples to {split} on", disable=None, leave=False
         )
-        *arrays, names = self.once(lambda: [*map(np.concatenate, zip(*samples, strict=True))])
+        *arrays, starts, names = self.once(
+            lambda: [*map(np.concatenate, zip(*samples, strict=True))]
+        )
         tensors = [
             torch.from_numpy(a.astype(np.float32) if a.dtype == float else a) for a in arrays
         ]
@@ -228,7 +234,13 @@ class DemandData(ZooData):
             return EvidenceBatch._make([*(tensor[some] for tensor in tensors), tuple(names[some])])
 
         usable = np.flatnonzero(~np.isnan(EvidenceBatch._make([*arrays, ()]).target).all(axis=1))
-        return Batches(usable, self.batch_size, batch, self.seed if split == "train" else None)
+        return Batches(
+            usable,
+            self.batch_size,
+            batch,
+            self.seed if split == "train" else None,
+            lambda some: Labels(starts[some], names[some, None]),
+        )
 
     def _samples(self, split: str, rng: np.random.Generator) -> Iterator[tuple[Any, ...]]:
         total_weight = sum(weight for *_, weight in self.the_panels())
@@ -237,7 +249,8 @@ class DemandData(ZooData):
                 self.origins(panel, split, self.pace.least),
                 min(len(panel.names), _SERIES_PER_ORIGIN),
             )
-            wanted = self.samples * weight / total_weight / count / (1 if split == "train" else 8)
+            samples = self.needed(self.samples, each_batch=8 * self.batch_size)
+            wanted = samples * weight / total_weight / count / (1 if split == "train" else 8)
             if split == "train":
                 # Early forecasts, from a short history, are less like those to come.
                 odds = np.minimum(origins / (365 * self.pace.per_day), 1) + 0.05
@@ -256,7 +269,8 @@ class DemandData(ZooData):
                 )
         # A score on a user's tables must be of those tables alone.
         is_generated = self.regions and (split == "train" or not self.the_panels())
-        for number in share_of(self.regions, split, 0.03, 0.03) if is_generated else ():
+        regions = share_of(self.regions, split, 0.03, 0.03) if is_generated else range(0)
+        for number in regions[: self.needed(len(regions), each_batch=self.batch_size // 16 + 1)]:
             panel = self._random_region(np.random.default_rng([self.seed, number]))
             for origin in rng.integers(panel.seen // 3, panel.seen - self.horizon, 5):
                 yield from self._sample(panel, "", origin, rng, True)
@@ -308,6 +322,7 @@ class DemandData(ZooData):
                 truth.T,
                 view.naive().T,
                 weight.astype(np.float32),
+                np.full(len(view.names), str(view.calendar.index[view.seen]), object),
                 np.array(view.names, object),
             )
 

@@ -17,7 +17,7 @@ from gaszoo.models.load.features import paper_features
 from gaszoo.models.load.incremental_net import MOST_DAYS, DaysBatch
 from gaszoo.models.load.repair import Repair, repair
 from gaszoo.scenarios.demand import city_load
-from gaszoo.training.data import Batches, share_of
+from gaszoo.training.data import Batches, Labels, share_of
 
 _log = logging.getLogger("lightning.pytorch")
 
@@ -107,4 +107,12 @@ class LoadData(DemandData):
             )
 
         cases = np.array([(origin, k) for origin in origins for k in range(len(panel.names))])
-        return Batches(cases, self.batch_size, batch, self.seed if split == "train" else None)
+        return Batches(
+            cases,
+            self.batch_size,
+            batch,
+            self.seed if split == "train" else None,
+            lambda some: Labels(
+                panel.calendar.index[some[:, 0]], np.array(panel.names)[some[:, 1:]]
+            ),
+        )

@@ -122,7 +122,7 @@ def test_an_optimizer_and_a_scheduler_can_be_chosen():
 @pytest.mark.parametrize("precision", ["64-true", "bf16-true"])
 @pytest.mark.parametrize("name", gaszoo.list_models())
 def test_true_precisions_train_and_score_as_single_does(name, precision, day):
-    if precision == "64-true" and (name.startswith("surrogate") or not name.endswith("paper")):
+    if precision == "64-true" and (name.startswith("surrogate") or name == "calorific-15h"):
         pytest.xfail("not yet in double precision")
     model, (data, table, keywords) = gaszoo.load(name), example(name, day)
     limits = {"max_steps": 1, "limit_val_batches": 1, "enable_checkpointing": False} | QUIET
@@ -151,6 +151,20 @@ def test_predict_writes_every_state_by_name(model):
     pressures = wide[[f"{node}.pressure_bar" for node in network.node["id"]]]
     np.testing.assert_allclose(pressures, states[4:16, : len(network.node)], rtol=0.01)
     assert (wide.filter(like="delivered") > 0).all(axis=None)
+
+
+@pytest.mark.parametrize("name", ["demand-72h", "demand-72h-paper", "load-40d", "load-40d-paper"])
+def test_predict_writes_demand_by_time_and_in_its_own_unit(name):
+    main(["predict", *tiny(name), "--trainer.default_root_dir=runs"])
+    table = pd.read_parquet("runs/version_0/predictions.parquet")
+    first = table[table["lead_steps"] == 1]
+    truth = gaszoo.demand_case(27, 60).schedule if "demand" in name else gaszoo.city_load(400)
+    truth = truth.set_axis(truth.index.tz_localize(None)).stack()
+    measured = truth.reindex(
+        pd.MultiIndex.from_arrays([pd.to_datetime(first["case"]), first["series"]])
+    )
+    errors = (first["prediction"] / measured.to_numpy() - 1).abs()
+    assert errors.count() > 5 and errors.median() < 0.15
 
 
 def test_a_trial_run_builds_little_and_leaves_the_data_whole(model):

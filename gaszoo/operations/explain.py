@@ -10,8 +10,8 @@ import pandas as pd
 
 from gaszoo.errors import InputError, located, source_of, suggest
 from gaszoo.files import PathLike
-from gaszoo.models.demand.mixer_net import MEDIAN
 from gaszoo.models.demand.module import Demand
+from gaszoo.models.demand.net import MEDIAN
 from gaszoo.models.demand.panel import Panel
 from gaszoo.models.demand.response import response_ahead
 from gaszoo.models.demand.weather import complete_weather

@@ -35,7 +35,7 @@ class Architecture(nn.Module, ABC):
         """Called with the training batches before each fit, to set scalers and sizes."""
 
     @abstractmethod
-    def forecast_and_loss(self, batch: Any) -> tuple[Any, Tensor]:
+    def forecast_and_loss(self, batch: Any) -> tuple[Tensor, Tensor | None]:
         """The point forecast of a batch, and the loss to train on."""
 
 

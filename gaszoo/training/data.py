@@ -1,6 +1,6 @@
 """What the DataModules share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 import lightning
@@ -15,7 +15,7 @@ SPLITS = {"fit": ("train", "val"), "validate": ("val",), "test": ("test",), "pre
 class Labels(NamedTuple):
     """What `gaszoo predict` calls the parts of a batch."""
 
-    cases: ArrayLike  # [cases], such as the time of each one's first forecast row
+    cases: Iterable[object]  # [cases], such as the time of each one's first forecast row
     series: ArrayLike  # [series], or [cases, series]
 
 

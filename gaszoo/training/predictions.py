@@ -71,7 +71,7 @@ def _long_table(predictions: np.ndarray, labels: Labels) -> pyarrow.Table:
     name = series if names.ndim == 1 else case * names.shape[1] + series
     return pyarrow.table(
         {
-            "case": pyarrow.array(np.asarray(labels.cases, str)).take(case),
+            "case": pyarrow.array([str(label) for label in labels.cases]).take(case),
             "lead_steps": lead + 1,
             "series": pyarrow.array(names.ravel()).take(name),
             "prediction": predictions[case, lead, series],

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gaszoo.models.demand.evidence import Evidence, gather_evidence
-from gaszoo.models.demand.mixer_net import MEDIAN
+from gaszoo.models.demand.net import MEDIAN
 from gaszoo.models.demand.panel import HOURLY, Panel
 from gaszoo.models.demand.prediction import Part
 from gaszoo.models.demand.switching import full_load, like_cases

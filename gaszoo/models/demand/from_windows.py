@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.models.demand.evidence import TRIED_SCORE
-from gaszoo.models.demand.mixer_net import MEDIAN
+from gaszoo.models.demand.net import MEDIAN
 from gaszoo.models.demand.panel import Panel
 from gaszoo.models.demand.prediction import NORMAL_SCORES, Part, Prediction, predict
 

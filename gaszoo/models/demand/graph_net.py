@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch_geometric.nn import ARMAConv
 
 from gaszoo.errors import InputError, name_some
+from gaszoo.models.demand.net import DemandNet
 from gaszoo.models.demand.panel import Panel
 from gaszoo.models.demand.prediction import NORMAL_SCORES
-from gaszoo.training.architecture import Architecture
 from gaszoo.training.scalers import Fitted, MinMax
 
 LOOKBACK = 24
@@ -27,8 +27,12 @@ class WindowBatch(NamedTuple):
     edges: Tensor  # [2, edges] downstream; the source is the last node
     names: tuple[str, ...]
 
+    @property
+    def view(self) -> str:
+        return "windows"
 
-class GraphNet(Fitted, Architecture):
+
+class GraphNet(Fitted, DemandNet):
     """The source is one more node, whose series is the users' total.
 
     Args:
@@ -39,7 +43,9 @@ class GraphNet(Fitted, Architecture):
         users: The columns that it forecasts.
     """
 
+    view = "windows"
     from_data = ("users",)
+    horizon: int
     edges: Tensor
 
     def __init__(
@@ -90,7 +96,7 @@ class GraphNet(Fitted, Architecture):
     def _restored(self, scaled: Tensor) -> Tensor:
         return self.scaler.restore(nn.functional.pad(scaled, (0, 1)))[..., :-1]
 
-    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def _with_dropout(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and standard deviation [B, horizon, users] of 100 passes with dropout."""
         hidden = self._hidden(inputs).repeat(_PASSES, 1)
         passes = self._restored(self._scaled(hidden, True)).unflatten(0, (_PASSES, -1))
@@ -115,7 +121,9 @@ class GraphNet(Fitted, Architecture):
         )
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
-            mean, deviation = (x[0, :, :, None].cpu().numpy() for x in self(inputs[None]))
+            mean, deviation = (
+                x[0, :, :, None].cpu().numpy() for x in self._with_dropout(inputs[None])
+            )
         return np.maximum(mean + deviation * NORMAL_SCORES, 0)[
             :, history.columns.get_indexer(panel.names)
         ]

@@ -1,35 +1,15 @@
 """The network of `demand-72h` and `load-40d`. It is shared by all series and all lead times."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from gaszoo.models.demand.evidence import CONTEXT, FACTS, SIGNALS
-from gaszoo.training.architecture import Architecture
-
-LEVELS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
-MEDIAN = LEVELS.index(0.5)
+from gaszoo.models.demand.net import LEVELS, MEDIAN, DemandNet, EvidenceBatch, pinball_loss
 
 
-class EvidenceBatch(NamedTuple):
-    """`Evidence`, then the truth and the seasonal naive forecast [B, leads], and weights [B, 1]."""
-
-    base: Tensor
-    spread: Tensor
-    doubt: Tensor
-    signals: Tensor
-    facts: Tensor
-    context: Tensor
-    level: Tensor
-    target: Tensor
-    naive: Tensor
-    weight: Tensor
-    names: tuple[str, ...]
-
-
-class MixerNet(Architecture):
+class MixerNet(DemandNet):
     """Weighs the signals to correct each series' fitted response, and gives the quantiles.
 
     Args:
@@ -81,15 +61,9 @@ class MixerNet(Architecture):
         return self._each(batch).mean(dim=0).clamp(min=0) * (batch.level[..., None] > 1e-9)
 
     def forecast_and_loss(self, batch: EvidenceBatch) -> tuple[Tensor, Tensor]:
-        """The pinball loss, with the median counted four times."""
-        each, known = self._each(batch), ~batch.target.isnan()
-        levels = each.new_tensor(LEVELS)
-        gap = batch.target.nan_to_num()[..., None] - nn.functional.leaky_relu(each, 0.02)
-        pinball = torch.maximum(levels * gap, (levels - 1) * gap) @ (1 + 3.0 * (levels == 0.5))
-        # A series that wakes from nothing misses by thousands of spreads, and must not drown the
-        # rest.
-        loss = (pinball * known * batch.weight / len(LEVELS)).mean(dim=-1).log1p().mean()
-        return each[..., MEDIAN, None].mean(dim=0).clamp(min=0), loss
+        """Each member is trained on its own loss."""
+        each = self._each(batch)
+        return each[..., MEDIAN, None].mean(dim=0).clamp(min=0), pinball_loss(each, batch)
 
 
 class _Member(nn.Module):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from gaszoo.errors import InputError, located, name_some, source_of, suggest
 from gaszoo.models.demand.columns import Names, Renames, series_of
@@ -17,7 +17,7 @@ from gaszoo.models.demand.dependence import from_past_errors, independent
 from gaszoo.models.demand.evidence import Evidence
 from gaszoo.models.demand.from_evidence import forecast_series
 from gaszoo.models.demand.from_windows import predict_each, predict_together
-from gaszoo.models.demand.mixer_net import EvidenceBatch, MixerNet
+from gaszoo.models.demand.net import DemandNet, EvidenceBatch
 from gaszoo.models.demand.outcome import DemandForecast
 from gaszoo.models.demand.panel import HOURLY, Asked, Pace, Panel, Reading
 from gaszoo.models.demand.prediction import Prediction, predict
@@ -34,12 +34,13 @@ class Demand(ZooModule):
     """Forecasts every user's hourly demand, as a distribution.
 
     Args:
-        net: A `MixerNet`, which serves any users, or the paper's network.
+        net: A `DemandNet`, such as `MixerNet`, which serves any users.
         learning_rate: The peak of a one-cycle schedule.
         weight_decay: AdamW's weight decay.
     """
 
     task = "demand"
+    contract = DemandNet
     architectures: ClassVar[Mapping[str, str]] = {
         "MixerNet": "gaszoo.models.demand.mixer_net",
         "GraphNet": "gaszoo.models.demand.graph_net",
@@ -49,7 +50,7 @@ class Demand(ZooModule):
     windows_hold: ClassVar[Reads] = "demand"
 
     def __init__(
-        self, net: nn.Module, learning_rate: float = 3e-3, weight_decay: float = 0.05
+        self, net: DemandNet, learning_rate: float = 3e-3, weight_decay: float = 0.05
     ) -> None:
         super().__init__(net, learning_rate, weight_decay)
         self.calendar: dict[str, Any] = {}
@@ -58,13 +59,11 @@ class Demand(ZooModule):
     @property
     def horizon(self) -> int:
         """The steps that it was trained to forecast."""
-        return int(getattr(self.net, "horizon", self.pace.horizon))
+        return self.net.horizon or self.pace.horizon
 
     def compare(self, batch: Any) -> tuple[Tensor, dict[str, Comparison]]:
-        net: Any = self.net
-        if isinstance(batch, EvidenceBatch) != isinstance(net, MixerNet):
-            raise InputError("these weights need another view of the data; use their own recipe")
-        forecast, loss = net.forecast_and_loss(batch)
+        self.require_view(batch.view)
+        forecast, loss = self.net.forecast_and_loss(batch)
         # Series come in any unit, so each is scored as a share of its own mean.
         level = batch.level.view(len(batch.level), 1, -1).clamp(min=1e-9)
         tables = (
@@ -72,6 +71,16 @@ class Demand(ZooModule):
             for table in (forecast.detach(), batch.target, batch.naive)
         )
         return loss, {"demand": Comparison(*tables, 0.05)}  # type: ignore[call-arg]
+
+    def predict_step(self, batch: Any) -> Tensor:
+        """The point forecast [cases, lead times, series], in each series' own unit."""
+        self.require_view(batch.view)
+        return self.net.forecast_and_loss(batch)[0]
+
+    def require_view(self, view: str) -> None:
+        """Refuse batches that its network cannot read."""
+        if view != self.net.view:
+            raise InputError(f"this network needs --data.view {self.net.view}, not {view}")
 
     def fitted(self) -> dict[str, Any]:
         """What fine-tuning was told and has learned, besides the weights."""
@@ -87,7 +96,7 @@ class Demand(ZooModule):
     @property
     def reads(self) -> Reads:
         """Which columns its network can use."""
-        return "known drivers" if isinstance(self.net, MixerNet) else self.windows_hold
+        return "known drivers" if self.net.view == "evidence" else self.windows_hold
 
     def reading(self, **keywords: Any) -> Reading:
         """These keywords of `forecast`, and for those not given, the ones it was tuned with."""

@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 from gaszoo.engine.jit import kernel
 from gaszoo.errors import InputError
 from gaszoo.models.demand.dependence import Dependence
-from gaszoo.models.demand.mixer_net import LEVELS, MEDIAN
+from gaszoo.models.demand.net import LEVELS, MEDIAN
 from gaszoo.models.demand.panel import Asked, Pace
 from gaszoo.models.demand.prediction import NORMAL_SCORES, Prediction
 from gaszoo.models.demand.totals import Groups, Totals, periods_of

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from gaszoo.models.demand.evidence import PAST_FORECASTS, TRIED_SCORE
-from gaszoo.models.demand.mixer_net import LEVELS, MEDIAN
+from gaszoo.models.demand.net import LEVELS, MEDIAN
 from gaszoo.models.demand.panel import Panel
 
 NORMAL_SCORES = ndtri(LEVELS)

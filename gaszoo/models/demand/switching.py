@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gaszoo.models.demand.mixer_net import LEVELS
+from gaszoo.models.demand.net import LEVELS
 from gaszoo.models.demand.panel import Panel
 
 _OFF_BELOW = 0.1  # of its full load

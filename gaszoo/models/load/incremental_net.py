@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from gaszoo.errors import InputError, name_some
+from gaszoo.models.demand.net import DemandNet
 from gaszoo.models.demand.panel import DAILY, Panel
 from gaszoo.models.demand.prediction import NORMAL_SCORES
 from gaszoo.models.load import backbones
 from gaszoo.models.load.backbones import WIDTH
 from gaszoo.models.load.features import paper_features
 from gaszoo.models.load.selection import select_features
-from gaszoo.training.architecture import Architecture
 from gaszoo.training.scalers import MinMax
 
 MOST_DAYS = DAILY.least
@@ -37,6 +37,10 @@ class DaysBatch(NamedTuple):
     feature_names: tuple[str, ...]
     names: tuple[str, ...]  # [B] each row's series
 
+    @property
+    def view(self) -> str:
+        return "windows"
+
 
 class NextDay(NamedTuple):
     load: Tensor  # [B]
@@ -44,7 +48,7 @@ class NextDay(NamedTuple):
     quantiles: Tensor  # [B, levels], for the probabilistic loss only
 
 
-class IncrementalNet(Architecture):
+class IncrementalNet(DemandNet):
     """The forecast is the mean of two: the load itself, and yesterday's plus the increment.
 
     Args:
@@ -58,6 +62,7 @@ class IncrementalNet(Architecture):
         ranges: By series, its lowest and highest load.
     """
 
+    view = "windows"
     from_data = ("features", "ranges")
     spread: Tensor
 

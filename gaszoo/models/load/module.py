@@ -16,7 +16,7 @@ class Load(Demand):
     """Forecasts a city's or region's daily load, as a distribution.
 
     Args:
-        net: A `MixerNet`, which serves any city, or the paper's network.
+        net: A `DemandNet`, such as `MixerNet`, which serves any city.
         learning_rate: The peak of a one-cycle schedule.
         weight_decay: AdamW's weight decay.
     """
@@ -31,9 +31,10 @@ class Load(Demand):
 
     def validation_step(self, batch: Any, batch_idx: int) -> dict[str, Comparison]:
         comparisons = super().validation_step(batch, batch_idx)
-        if self.trainer.state.fn == "fit" and hasattr(self.net, "note_errors"):
-            errors = (comparisons["demand"].prediction - comparisons["demand"].target)[..., 0]
-            self._errors.append((errors * batch.level[:, None], batch.names))
+        if self.trainer.state.fn == "fit":
+            shares = (comparisons["demand"].prediction - comparisons["demand"].target)[..., 0]
+            level = batch.level.view(-1, 1)
+            self._errors.append((shares.to(level) * level, batch.names))
         return comparisons
 
     def on_validation_epoch_start(self) -> None:
@@ -42,6 +43,5 @@ class Load(Demand):
     def on_validation_epoch_end(self) -> None:
         super().on_validation_epoch_end()
         if self._errors:
-            net: Any = self.net
             errors, names = zip(*self._errors, strict=True)
-            net.note_errors(torch.cat(errors), sum(names, ()))
+            self.net.note_errors(torch.cat(errors), sum(names, ()))
