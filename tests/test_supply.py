@@ -16,13 +16,17 @@ from gaszoo.papers.demand import supply_scenarios
 LIMITS = {"s": {"max_pressure_bar": 60, "max_supply_kg_s": 30}, "u": {"min_pressure_bar": 40}}
 
 
-def test_one_pipe_by_hand():
-    net = network(pipe("p", "s", "u"), **LIMITS)
-    found = gaszoo.assess(
-        net,
+@pytest.fixture(scope="module")
+def one_pipe():
+    return gaszoo.assess(
+        network(pipe("p", "s", "u"), **LIMITS),
         schedule({"u.demand_kg_s": 50}, 48, minutes=60),
         baseline=schedule({"u.demand_kg_s": 30}),
     )
+
+
+def test_one_pipe_by_hand(one_pipe):
+    found = one_pipe
 
     def mass_kg(high, low):
         mean_pa = 2e5 / 3 * (high**3 - low**3) / (high**2 - low**2)
@@ -40,7 +44,12 @@ def test_one_pipe_by_hand():
     # The steady figure overstates the margin, since the higher flow needs a steeper slope.
     hours = found.pressure_risk["earliest_h"]
     assert 0.7 < hours["none", "u"] / found.available_hours["u"].item() < 1
-    assert hours["p", "u"] < 0.3 < hours["s", "u"] < hours["none", "u"]
+    assert hours["p", "u"] < 0.2 < 0.3 < hours["s", "u"] < hours["none", "u"]
+
+
+@pytest.mark.xfail(strict=True, reason="it lasts 0.19 h, on the half cell that its node holds")
+def test_a_user_behind_a_blocked_pipe_fails_within_minutes(one_pipe):
+    assert one_pipe.pressure_risk["earliest_h"]["p", "u"] < 0.1
 
 
 @given(st.integers(0, 10_000))

@@ -20,6 +20,8 @@ from gaszoo.tables.resample import rows_at
 
 NO_OUTAGE = "none"
 _STEP_S = 900.0
+# An outage can empty a user's line in minutes, which rows half an hour apart would overstate.
+_EARLY_ROWS_S = (120.0, 300.0, 900.0)
 _SHUT = 1e12
 _SAMPLES_A_TASK = 25
 
@@ -58,6 +60,7 @@ def _run_samples(stress: Stress, outage: str, samples: np.ndarray) -> np.ndarray
     network, layout, rows = stress.network, layout_of(stress.network), stress.demand_kg_s.shape[1]
     # Each row's demand is the mean of its step, so it is reached at the step's middle.
     seconds = np.arange(0, rows * stress.row_s + 1, min(stress.row_s / 2, 1800.0))
+    seconds = np.union1d(seconds, [early for early in _EARLY_ROWS_S if early < seconds[-1]])
     middles = (np.arange(rows) + 0.5) * stress.row_s
     grid, commands = with_outages(
         network,
