@@ -29,6 +29,9 @@ def set_up(extra: str) -> None:
         venv.create(ENVIRONMENT, with_pip=True)
     install = [PYTHON, "-m", "pip", "install", "--quiet", TORCH, "--editable", f"{ROOT}[{extra}]"]
     subprocess.run(install, check=True)
+    # Optional, and some platforms have no wheel of it.
+    optional = [PYTHON, "-m", "pip", "install", "--quiet", "--only-binary=:all:", "pyaga8>=0.1.15"]
+    subprocess.run(optional, check=False, capture_output=True)
     stamp.write_text(wanted)
 
 

@@ -1,17 +1,16 @@
 """The gas in a network: its molar mass, and its density at the network's temperature."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
-import pyaga8
 
 from gaszoo.errors import InputError, suggest
-from gaszoo.network import mixture
+from gaszoo.network import mixture, real_gas
 from gaszoo.network.iso6976 import MOLAR_MASS, Reference, component_name
 from gaszoo.tables.units import ATMOSPHERE_BAR, CALORIFIC, ZERO_CELSIUS_K, Unit, split_unit
 
@@ -20,10 +19,6 @@ AIR_MOLAR_MASS_G_MOL = 28.96
 EQUATIONS_OF_STATE = ("gerg2008", "aga8", "papay", "cnga", "ideal")
 DENSITY_TERMS = 6
 
-# GERG-2008 has no neopentane, and its library drops the "n_" from hexane on.
-_LIBRARY_NAMES = {"neopentane": "n_pentane"} | {
-    f"n_{name}": name for name in ("hexane", "heptane", "octane", "nonane", "decane")
-}
 _DEFAULT_MOLAR_MASS_G_MOL = 17.4
 _RANGES = {
     "temperature_c": (-60, 150),
@@ -131,9 +126,17 @@ class Gas:
                 t = 1.8 * kelvin / (168 + 325 * gravity - 12.5 * gravity**2)
                 return 1 - 3.52 * p * math.exp(-2.26 * t) + 0.274 * p**2 * math.exp(-1.878 * t)
             case str(name):
-                return _library_z(name, self._mole_fractions, pressure_bar, kelvin)
+                return real_gas.z_of(name, self._mole_fractions, pressure_bar, kelvin)
             case constant:
                 return constant + (self.compressibility_per_bar or 0.0) * pressure_bar
+
+    def _own_z(self, pressures_bar: Sequence[float], temperature_c: float) -> list[float]:
+        """The few values that every run on a network needs."""
+        if self.compressibility not in ("gerg2008", "aga8"):
+            return [self.z(bar, temperature_c) for bar in pressures_bar]
+        kelvin = temperature_c + ZERO_CELSIUS_K
+        equation = str(self.compressibility)
+        return real_gas.remembered_z(equation, self._mole_fractions, pressures_bar, kelvin)
 
     @cached_property
     def _mole_fractions(self) -> Mapping[str, float]:
@@ -154,9 +157,8 @@ class Gas:
         """Density over pressure, in kg/m3/bar, as a polynomial in bar, lowest power first."""
         nodes = np.polynomial.chebyshev.chebpts2(24)
         pressures_bar = 0.5 + (nodes + 1) / 2 * (self.fitted_up_to_bar - 0.5)
-        per_bar = [
-            self._ideal_density_per_bar(self.temperature_c) / self.z(p) for p in pressures_bar
-        ]
+        z = np.array(self._own_z(pressures_bar.tolist(), self.temperature_c))
+        per_bar = self._ideal_density_per_bar(self.temperature_c) / z
         fit = np.polynomial.polynomial.polyfit(pressures_bar, per_bar, DENSITY_TERMS - 1)
         return tuple(fit.tolist())
 
@@ -166,7 +168,8 @@ class Gas:
         if self.normal_density_kg_m3 is not None:
             return self.normal_density_kg_m3 * ZERO_CELSIUS_K / (ZERO_CELSIUS_K + celsius)
         # A constant z describes line pressure, not the atmosphere.
-        z = self.z(ATMOSPHERE_BAR, celsius) if isinstance(self.compressibility, str) else 1.0
+        is_equation = isinstance(self.compressibility, str)
+        z = self._own_z([ATMOSPHERE_BAR], celsius)[0] if is_equation else 1.0
         return ATMOSPHERE_BAR * self._ideal_density_per_bar(celsius) / z
 
     def scale(self, unit: Unit) -> float:
@@ -239,26 +242,3 @@ def _checked_composition(composition: Any) -> Mapping[str, float]:
     if abs(sum(fractions.values()) - 1) > 1e-3:
         raise InputError(f"the mole fractions sum to {sum(fractions.values()):.4f}, not to 1")
     return MappingProxyType(fractions)
-
-
-def _library_state(equation: str, fractions: Mapping[str, float]) -> Any:
-    merged: dict[str, float] = {}
-    composition, total = pyaga8.Composition(), sum(fractions.values())
-    for name, fraction in fractions.items():
-        theirs = _LIBRARY_NAMES.get(name, name)
-        merged[theirs] = merged.get(theirs, 0.0) + fraction / total
-        setattr(composition, theirs, merged[theirs])
-    state = pyaga8.Detail() if equation == "aga8" else pyaga8.Gerg2008()
-    state.set_composition(composition)
-    return state
-
-
-def _library_z(equation: str, fractions: Mapping[str, float], bar: float, kelvin: float) -> float:
-    state = _library_state(equation, fractions)
-    state.pressure, state.temperature = bar * 100, kelvin
-    try:
-        state.calc_density(*(() if equation == "aga8" else (0,)))
-    except (RuntimeError, ValueError):
-        raise InputError(f"this mixture is not a gas at {bar:.0f} bar and {kelvin:.0f} K") from None
-    state.calc_properties()
-    return float(state.z)
