@@ -16,9 +16,9 @@ from gaszoo.intake.columns import column_names, flow_bases, slots_of
 from gaszoo.intake.quality import (
     CALORIFIC,
     calorific_scale,
-    calorific_values,
     quality_columns,
     ramped,
+    sent_calorific_values,
     source_fractions,
 )
 from gaszoo.network.gas import Gas
@@ -164,8 +164,7 @@ def track_schedule(
     shares: bool,
 ) -> Tracked | None:
     """None if there is nothing to track."""
-    layout = layout_of(network)
-    calorific = calorific_values(network, schedule)[:, layout.terminals[layout.sources]]
+    calorific = sent_calorific_values(network, schedule)
     fractions = source_fractions(network, schedule)
     if fractions is None and np.isnan(calorific).all() and not shares:
         return None

@@ -20,13 +20,12 @@ from gaszoo.intake.gaps import substituted
 from gaszoo.intake.plans import negated_column
 from gaszoo.intake.readings import SHORTEST_STEP_S, Logged, read_logged, thinned
 from gaszoo.intake.record import read_record
-from gaszoo.intake.screening import DAY_S, PRESSURE, WITHDRAWAL, Cause, Quantity, screen
+from gaszoo.intake.screening import DAY_S, NETWORK_FLOW, PRESSURE, Cause, Quantity, screen
 from gaszoo.network import layout as channels
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 from gaszoo.tables.times import elapsed_seconds
 
-_FLOW = WITHDRAWAL._replace(least_spike=0.5)
 # A wrong unit is reported later, with the row at which it shows.
 _PRESSURE = PRESSURE._replace(low=-np.inf, high=np.inf)
 _CELL_KM = 15.0
@@ -89,7 +88,7 @@ def _suspects(
 ) -> np.ndarray:
     """What each series, taken alone, makes look wrong."""
     suspects = np.zeros_like(logged.causes)
-    for chosen, quantity in ((is_flow, _FLOW), (~is_flow, _PRESSURE)):
+    for chosen, quantity in ((is_flow, NETWORK_FLOW), (~is_flow, _PRESSURE)):
         columns = np.flatnonzero(chosen & (sign != 0))
         series = logged.values[:, columns] * sign[columns]
         if quantity is _PRESSURE:
@@ -124,8 +123,10 @@ def _worth_screening(series: np.ndarray, quantity: Quantity) -> np.ndarray:
     steps = np.where(np.isnan(series[1:]), np.nan, np.diff(held, axis=0))
     count = (~np.isnan(steps)).sum(axis=0)
     moves = (np.abs(steps) > 0).sum(axis=0)
-    odd = (np.abs(steps) > 0.6 * quantity.least_spike * np.abs(held[:-1])).any(axis=0)
-    if quantity is _FLOW:
+    floor = quantity.floor_share * np.nansum(np.abs(series), axis=0) / (count + 1)
+    odd = (np.abs(steps) > 0.8 * quantity.least_spike * (np.abs(held[:-1]) + floor)).any(axis=0)
+    if quantity is NETWORK_FLOW:
+        odd |= (series <= 0).any(axis=0)
         odd |= (count - moves >= 3) | ((steps < 0).sum(axis=0) < 0.15 * count)
     return odd & (moves > 0) & (10 * (series < 0).sum(axis=0) <= count + 1)
 

@@ -71,8 +71,10 @@ class Account:
 
     def only(self, role: str) -> "Account":
         """A new account with the entries of one table."""
-        part = self.joined(Account())
+        part = Account()
         part._tables = {role: self._tables[role]}
+        part._screenings = [entry for entry in self._screenings if entry.role == role]
+        part._remarks = [entry for entry in self._remarks if entry[0] == role]
         return part
 
     def table(self) -> pd.DataFrame:

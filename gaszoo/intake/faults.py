@@ -126,9 +126,9 @@ def frozen(series: np.ndarray, seconds: np.ndarray, shortest_s: float) -> np.nda
     return found
 
 
-def on_log_scale(values: np.ndarray, series: np.ndarray) -> np.ndarray:
-    """Logarithms, flattened near zero where the `series` has only noise."""
-    floor = 0.05 * np.abs(series).mean() + 1e-12
+def on_log_scale(values: np.ndarray, series: np.ndarray, floor_share: float) -> np.ndarray:
+    """Logarithms, flattened below this share of the mean of the `series`."""
+    floor = floor_share * np.abs(series).mean() + 1e-12
     return np.log(np.maximum(values, 0) + floor)
 
 

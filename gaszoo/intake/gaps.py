@@ -60,3 +60,32 @@ def _profile(series: np.ndarray, seconds: np.ndarray, known: np.ndarray) -> np.n
             best = profile
             least_error = error
     return best
+
+
+def unread_share(is_read: np.ndarray, seconds: np.ndarray, grid_s: np.ndarray) -> np.ndarray:
+    """[grid rows, meters]: how much of the time nearest to each row has no reading.
+
+    `is_read` is [rows at `seconds`, meters]. A reading stands for its meter's usual spacing.
+    """
+    shares = np.empty((len(grid_s), is_read.shape[1]))
+    edges_s = np.r_[grid_s[0], (grid_s[1:] + grid_s[:-1]) / 2, grid_s[-1]]
+    is_full = is_read.all(axis=0)
+    shares[:, is_full] = _unread_share(seconds, edges_s)[:, None]
+    shares[:, ~is_read.any(axis=0)] = 1.0
+    for meter in np.flatnonzero(~is_full & is_read.any(axis=0)):
+        shares[:, meter] = _unread_share(seconds[is_read[:, meter]], edges_s)
+    return shares
+
+
+def _unread_share(read_s: np.ndarray, edges_s: np.ndarray) -> np.ndarray:
+    usual_s = min(float(np.median(np.diff(read_s))), DAY_S) if len(read_s) > 1 else HOUR_S
+    # The record's ends count as readings one spacing outside it.
+    read_s = np.r_[min(edges_s[0], read_s[0]) - usual_s, read_s, edges_s[-1] + usual_s]
+    gaps = np.flatnonzero(np.diff(read_s) > 1.5 * usual_s)
+    if not len(gaps):
+        return np.zeros(len(edges_s) - 1)
+    bounds_s = np.column_stack([read_s[gaps] + usual_s / 2, read_s[gaps + 1] - usual_s / 2])
+    lengths_s = bounds_s[:, 1] - bounds_s[:, 0]
+    so_far_s = np.column_stack([lengths_s.cumsum() - lengths_s, lengths_s.cumsum()])
+    unread_s = np.diff(np.interp(edges_s, bounds_s.ravel(), so_far_s.ravel()))
+    return unread_s / np.maximum(np.diff(edges_s), 1e-9)

@@ -9,6 +9,7 @@ import pandas as pd
 from gaszoo.errors import InputError, located, suggest
 from gaszoo.intake.columns import column_names, slots_of
 from gaszoo.intake.names import is_note
+from gaszoo.intake.screening import CALORIFIC_VALUE
 from gaszoo.network.iso6976 import COMPONENTS, component_name
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
@@ -17,7 +18,8 @@ from gaszoo.tables import units
 from gaszoo.tables.cells import to_numbers
 
 CALORIFIC = "calorific_value"
-_PLAUSIBLE_MJ_M3 = 10.0, 70.0
+# Hydrogen has 12.1, so a column that stays below this is in kWh.
+_LEAST_USUAL_MJ_M3 = 11.9
 _SUM_TOLERANCE = 5e-3
 
 
@@ -41,18 +43,16 @@ def quality_columns(network: Network, names: tuple[str, ...]) -> QualityColumns:
     for position, name in enumerate(names):
         element, tail = slots_of(network).split(name)
         tail = plain_name(tail)
-        is_set, unit = (
-            tail.startswith("set_"),
-            units.split_unit(tail.removeprefix("set_"), CALORIFIC),
-        )
+        is_command = tail.startswith("set_")
+        unit = units.split_unit(tail.removeprefix("set_"), CALORIFIC)
         if is_note(name):
             continue
-        if not element or (unit is None and not (is_set and tail.endswith("_fraction"))):
+        if not element or (unit is None and not (is_command and tail.endswith("_fraction"))):
             continue
         with located(f"column {name}"):
             if element not in node:
                 raise InputError(f"the network has no node '{element}'.{suggest(element, node)}")
-            if is_set and network.node["kind"][node[element]] != "source":
+            if is_command and network.node["kind"][node[element]] != "source":
                 raise InputError("only a source's quality can be set")
             if unit is None:
                 component = COMPONENTS.index(component_name(tail[4:].removesuffix("_fraction")))
@@ -61,20 +61,21 @@ def quality_columns(network: Network, names: tuple[str, ...]) -> QualityColumns:
                 raise InputError(f"its unit must be one of {', '.join(units.CALORIFIC)}")
             elif node[element] not in found.calorific:
                 found.calorific[node[element]] = position, unit
-            elif is_set == _is_set(network, names[found.calorific[node[element]][0]]):
+            elif is_command == is_set(network, names[found.calorific[node[element]][0]]):
                 raise InputError(f"{names[found.calorific[node[element]][0]]} gives the same thing")
-            elif is_set:
+            elif is_command:
                 found.superseded.append(found.calorific[node[element]][0])
                 found.calorific[node[element]] = position, unit
             else:
                 found.superseded.append(position)
     for source in found.fractions.keys() & found.calorific.keys():
-        if not _is_set(network, names[found.calorific[source][0]]):
+        if not is_set(network, names[found.calorific[source][0]]):
             found.superseded.append(found.calorific.pop(source)[0])
     return found
 
 
-def _is_set(network: Network, column: str) -> bool:
+def is_set(network: Network, column: str) -> bool:
+    """Whether a column of gas quality is a command, rather than a measurement."""
     return plain_name(slots_of(network).split(column)[1]).startswith("set_")
 
 
@@ -91,28 +92,55 @@ def _numbers(table: pd.DataFrame, positions: list[int]) -> np.ndarray:
         return np.column_stack([to_numbers(column) for _, column in used.items()])
 
 
-def calorific_values(network: Network, table: pd.DataFrame) -> np.ndarray:
-    """[rows, nodes] in MJ/m3, NaN where there is none. A few impossible readings are dropped."""
+def is_impossible(mj_m3: np.ndarray) -> np.ndarray:
+    """Where no fuel gas has such a calorific value."""
+    return (mj_m3 < CALORIFIC_VALUE.low) | (mj_m3 > CALORIFIC_VALUE.high)
+
+
+def given_calorific_values(network: Network, table: pd.DataFrame) -> np.ndarray:
+    """[rows, nodes] in MJ/m3, NaN where there is none. A column in another unit is refused."""
     columns = quality_columns(network, column_names(table)).calorific
-    values = np.full((len(table), len(network.node)), np.nan)
     positions = [position for position, _ in columns.values()]
-    given = _numbers(table, positions) * [
-        calorific_scale(network, unit) for _, unit in columns.values()
-    ]
-    wrong = (given < _PLAUSIBLE_MJ_M3[0]) | (given > _PLAUSIBLE_MJ_M3[1])
-    for at in np.flatnonzero(2 * wrong.sum(axis=0) > (~np.isnan(given)).sum(axis=0)):
+    scales = {unit: calorific_scale(network, unit) for unit in {u for _, u in columns.values()}}
+    given = _numbers(table, positions) * [scales[unit] for _, unit in columns.values()]
+    # Zeros and negative codes are an analyser that is out, and say nothing of the unit.
+    is_read = given > 0
+    wrong = is_read & ((given < _LEAST_USUAL_MJ_M3) | (given > CALORIFIC_VALUE.high))
+    for at in np.flatnonzero(2 * wrong.sum(axis=0) > is_read.sum(axis=0)):
         raise InputError(
             f"column {table.columns[positions[at]]} is about {np.nanmedian(given[:, at]):.4g} "
-            f"MJ/m3, outside {_PLAUSIBLE_MJ_M3[0]:g} to {_PLAUSIBLE_MJ_M3[1]:g}; check its unit"
+            f"MJ/m3, outside {_LEAST_USUAL_MJ_M3:g} to {CALORIFIC_VALUE.high:g}; check its unit"
         )
-    values[:, list(columns)] = np.where(wrong, np.nan, given)
+    values = np.full((len(table), len(network.node)), np.nan)
+    values[:, list(columns)] = given
     return values
 
 
-def source_fractions(network: Network, table: pd.DataFrame) -> np.ndarray | None:
+def calorific_values(network: Network, table: pd.DataFrame) -> np.ndarray:
+    """The `given_calorific_values`, without the impossible ones."""
+    given = given_calorific_values(network, table)
+    return np.where(is_impossible(given), np.nan, given)
+
+
+def sent_calorific_values(network: Network, plan: pd.DataFrame) -> np.ndarray:
+    """[rows, sources] of a schedule or future, in which an impossible value is refused."""
+    layout = layout_of(network)
+    sent = given_calorific_values(network, plan)[:, layout.terminals[layout.sources]]
+    for row, source in np.argwhere(is_impossible(sent)):
+        raise InputError(
+            f"the calorific value of {layout.terminal_ids[source]} is {sent[row, source]:g} MJ/m3 "
+            f"at {plan.index[row]}, which no gas has; leave the cell blank"
+        )
+    return sent
+
+
+def source_fractions(
+    network: Network, table: pd.DataFrame, is_record: bool = False
+) -> np.ndarray | None:
     """Mole fractions [rows, sources, components], NaN in rows that give none.
 
     Without a methane column, the network's own gas makes up the rest, as for a hydrogen blend.
+    In a record, a few rows that do not add up are left blank, and not refused.
     """
     columns, layout = quality_columns(network, column_names(table)).fractions, layout_of(network)
     if not columns:
@@ -125,7 +153,10 @@ def source_fractions(network: Network, table: pd.DataFrame) -> np.ndarray | None
         given = pd.DataFrame(given).interpolate(limit_direction="both").fillna(0).to_numpy()[rows]
         total, is_whole = given.sum(axis=1), COMPONENTS.index("methane") in parts
         wrong = (total > 1 + _SUM_TOLERANCE) | (is_whole & (total < 1 - _SUM_TOLERANCE))
-        for at in np.flatnonzero(wrong | (given < 0).any(axis=1)):
+        wrong |= (given < 0).any(axis=1)
+        if is_record and 2 * wrong.sum() < len(wrong):
+            rows, given, total, wrong = (part[~wrong] for part in (rows, given, total, wrong))
+        for at in np.flatnonzero(wrong):
             raise InputError(
                 f"the mole fractions of {network.node['id'][node]} sum to {total[at]:.4g} at "
                 f"{table.index[rows[at]]}; each must be from 0 to 1, and together they must make 1"

@@ -56,6 +56,7 @@ class Quantity(NamedTuple):
         can_drop_out: Whether a failed meter reads zero.
         widest_spike: The most readings in a row that make one spike: 1 or 2.
         frozen_after_s: No shorter run of one value is a frozen meter.
+        floor_share: Added to a relative quantity, as a share of its mean, before ratios are taken.
     """
 
     unit: str
@@ -66,9 +67,12 @@ class Quantity(NamedTuple):
     can_drop_out: bool = False
     widest_spike: int = 2
     frozen_after_s: float = 6 * HOUR_S
+    floor_share: float = 0.05
 
 
 WITHDRAWAL = Quantity("", -np.inf, np.inf, 0.3, is_relative=True, can_drop_out=True)
+# Where no model of demand is at hand, a deep trough at night must not pass for a spike.
+NETWORK_FLOW = WITHDRAWAL._replace(least_spike=0.4, floor_share=0.3)
 AIR_TEMPERATURE = Quantity("°C", -70.0, 60.0, 12.0, widest_spike=1, frozen_after_s=DAY_S)
 PRESSURE = Quantity("bar absolute", 1e-9, 1001.0, 0.1, is_relative=True, frozen_after_s=np.inf)
 CALORIFIC_VALUE = Quantity("MJ/m3", 10.0, 70.0, 0.4)
@@ -141,10 +145,11 @@ def _causes(
         leave_out(faults.dropouts(series, seconds), Cause.DROPOUT)
     leave_out(faults.frozen(series, seconds, quantity.frozen_after_s), Cause.FROZEN)
     if len(series) >= faults.FEWEST_READINGS and np.isfinite(quantity.least_spike):
-        level = faults.on_log_scale(series, series) if quantity.is_relative else series
+        floor = quantity.floor_share
+        level = faults.on_log_scale(series, series, floor) if quantity.is_relative else series
         guide = None if expected is None else expected[rows]
         if guide is not None and quantity.is_relative:
-            guide = faults.on_log_scale(guide, series)
+            guide = faults.on_log_scale(guide, series, floor)
         limits = quantity.least_spike, quantity.widest_spike
         leave_out(faults.spikes(level, seconds, *limits, periods_s, guide), Cause.SPIKE)
     return causes

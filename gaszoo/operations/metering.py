@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
-from gaszoo.engine.tracking import tracers_of, volume_m3_kg
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.files import PathLike
+from gaszoo.intake.account import Account
+from gaszoo.intake.meanings import enter_table
+from gaszoo.intake.quality import CALORIFIC
 from gaszoo.models.calorific.module import Calorific
 from gaszoo.models.calorific.outcome import QualityForecast
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
+from gaszoo.operations.gas_days import in_users_units, per_gas_day, volume_flow_m3_s
 from gaszoo.tables.io import write_table
 from gaszoo.tables.times import checked_future, gas_days, in_time_order
 
@@ -26,12 +28,16 @@ _MOST_BARS = 40
 
 @dataclass
 class Metering:
-    """`gas_days` and `shares` cover the history, and `off_spec` looks at `forecast`."""
+    """`gas_days` and `shares` cover the history, and `off_spec` looks at `forecast`.
+
+    `inputs` has a row per column given, with the readings that were not billed on, and why.
+    """
 
     gas_days: pd.DataFrame
     shares: pd.DataFrame
     off_spec: pd.DataFrame
     forecast: QualityForecast
+    inputs: pd.DataFrame
 
     def plot(self, path: PathLike | None = None) -> "Figure":
         from matplotlib import pyplot
@@ -40,7 +46,8 @@ class Metering:
 
         largest = self.gas_days.groupby("user")["energy_mwh"].sum().nlargest(_MOST_BARS).index
         shares = self.shares[self.shares.index.isin(largest)].rename(index=plain, columns=plain)
-        daily = self.gas_days.pivot(index="user", columns="gas_day", values="calorific_value_mj_m3")
+        name = self.gas_days.filter(like=CALORIFIC).columns[0]
+        daily = self.gas_days.pivot(index="user", columns="gas_day", values=name)
         daily = daily.loc[self.shares.index[self.shares.index.isin(largest)]]
         height = 2.5 + 0.2 * len(shares)
         figure, (left, right) = pyplot.subplots(
@@ -48,7 +55,9 @@ class Metering:
         )
         shares.plot.barh(ax=left, stacked=True, width=0.85, title="Share of each source", ylabel="")
         left.legend(ncols=4, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.05))
-        figure.colorbar(right.imshow(daily, aspect="auto"), label="MJ/m3")
+        figure.colorbar(
+            right.imshow(daily, aspect="auto"), label=name.removeprefix(f"{CALORIFIC}_")
+        )
         ticks = range(0, daily.shape[1], math.ceil(daily.shape[1] / 7))
         right.set_xticks(ticks, [f"{daily.columns[tick]:%m-%d}" for tick in ticks])
         right.set_title("Flow-weighted calorific value per gas day")
@@ -77,6 +86,7 @@ def metering(
 ) -> Metering:
     """A user with a chromatograph is billed on its readings, and the others on the tracked gas.
 
+    Flows and analyses that are blank or not believed get a substitute, and count as estimated.
     `low` and `high` are the specification, in the unit of the history's calorific values.
     """
     network = require_network(network)
@@ -85,49 +95,25 @@ def metering(
     forecast = model.forecast(history, future, network=network)
     with located(source_of(history, "history")):
         history = in_time_order(history)
-    inputs, carried = model.carry(
-        network, history, checked_future(None, history.index[-1], 60, 1), whole=True, smooth=False
-    )
-    layout, seen = layout_of(network), slice(inputs.seen)
-    users, ids = layout.terminals[layout.users], layout.terminal_ids[layout.users]
-    calorific = np.where(np.isnan(inputs.readings), carried.calorific[seen], inputs.readings)[
-        :, users
-    ]
-    shares, taken = (
-        carried.shares[seen][:, users],
-        -carried.flows.states[seen, layout.terminal_flow][:, layout.users],
-    )
-    # A kilogram's volume follows from the sources' shares, since those are by volume.
-    m3_s = taken / (shares / carried.flows.volume_m3_kg[seen, None]).sum(axis=-1)
-    gas = network.gas
-    # Agree with the tables' own conversion of sm3, which a constant compressibility makes ideal.
-    m3_s /= gas.reference_density_kg_m3("sm3") * volume_m3_kg(gas, tracers_of(gas, gas.fractions))
+    nothing_ahead = checked_future(None, history.index[-1], 60, 1)
+    inputs, carried = model.carry(network, history, nothing_ahead, whole=True, smooth=False)
+    account = Account()
+    enter_table(account, "history", network, history, is_plan=False, quality="all")
+    inputs.enter(account, "history")
+    account = account.joined(forecast.account.only("future"))
 
-    def per_step(rates: np.ndarray) -> np.ndarray:
-        return (rates[1:] + rates[:-1]) / 2 * inputs.step_s
-
-    middles = history.index[-1] + pd.to_timedelta(
-        inputs.commands.seconds[1 : inputs.seen] - inputs.step_s / 2, "s"
-    )
+    layout = layout_of(network)
+    ids = pd.Index(layout.terminal_ids[layout.users], name="user")
+    shares = carried.shares[: inputs.seen][:, layout.terminals[layout.users]]
+    m3_s = volume_flow_m3_s(network, carried, shares)
+    middles_s = inputs.commands.seconds[1 : inputs.seen] - inputs.step_s / 2
+    middles = history.index[-1] + pd.to_timedelta(middles_s, "s")
     days = gas_days(middles, start_hour, timezone).rename("gas_day")
-    amounts = {
-        "hours": np.full_like(m3_s, 1 / 3600),
-        "volume_sm3": m3_s,
-        "energy_mwh": m3_s * calorific / 3600,
-        "older_gas_sm3": m3_s * carried.older[seen][:, users],
-    }
-    names = pd.Index(ids, name="user")
-    table = pd.DataFrame(
-        {
-            name: pd.DataFrame(per_step(x), days, names).groupby("gas_day").sum().stack()
-            for name, x in amounts.items()
-        }
-    )
-    table["calorific_value_mj_m3"] = 3600 * table["energy_mwh"] / table["volume_sm3"]
-    table["older_gas_share"] = table.pop("older_gas_sm3") / table["volume_sm3"]
+    table = in_users_units(network, history, per_gas_day(network, inputs, carried, m3_s, days, ids))
+
     by_source = ((m3_s[..., None] + 1e-12) * shares).sum(axis=0)
-    by_source = pd.DataFrame(
-        by_source / by_source.sum(axis=1, keepdims=True), names, layout.terminal_ids[layout.sources]
-    )
+    by_source /= by_source.sum(axis=1, keepdims=True)
+    sources = pd.DataFrame(by_source, ids, layout.terminal_ids[layout.sources])
     off_spec = forecast.off_spec(low, high)
-    return Metering(table.reset_index(), by_source, off_spec[off_spec["node"].isin(ids)], forecast)
+    at_users = off_spec[off_spec["node"].isin(ids)]
+    return Metering(table.reset_index(), sources, at_users, forecast, account.table())

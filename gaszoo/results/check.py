@@ -1,6 +1,5 @@
 """`gaszoo check`: what a network or a table holds, and what in it looks wrong."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -11,29 +10,20 @@ from gaszoo.errors import InputError, name_some
 from gaszoo.files import PathLike
 from gaszoo.intake.account import Account, Meaning
 from gaszoo.intake.columns import column_names
+from gaszoo.intake.kinds import screen_by_name
 from gaszoo.intake.lookalikes import NOTE
 from gaszoo.intake.meanings import meanings
 from gaszoo.intake.quality import calorific_values, source_fractions
 from gaszoo.intake.readings import held_slots, read_logged
 from gaszoo.intake.record import read_record
-from gaszoo.intake.screening import AIR_TEMPERATURE, ANY, DAY_S, WITHDRAWAL, Cause, screen
+from gaszoo.intake.screening import Cause
 from gaszoo.network.network import Network
-from gaszoo.network.schema import plain_name
-from gaszoo.tables.times import elapsed_seconds, in_time_order
+from gaszoo.tables.times import in_time_order
 
 _STUCK_ROWS = 24
 _MOST_REFUSALS = 10
 _MEASURED = r"\.(?:pressure|calorific|inflow|outflow)|temperature"
 _LABELS = {Cause.SPIKE: "Lone spikes"}
-# By the start of a column's quantity. Its unit is not known here, so only ratios are judged.
-_KINDS = {
-    r"demand|delivered": WITHDRAWAL._replace(least_spike=0.5),
-    r"temperature_c$": AIR_TEMPERATURE,
-    r"pressure": ANY._replace(least_spike=0.4, is_relative=True),
-    r"(set_)?calorific": ANY._replace(least_spike=0.02, is_relative=True),
-    r"open$|running$|set_|\w*flow|injection": ANY,
-    r"": ANY._replace(least_spike=1.0, is_relative=True),
-}
 
 
 @dataclass
@@ -145,17 +135,7 @@ def _table(table: pd.DataFrame, network: Network | None) -> Checked:
 
 def _screened(numbers: pd.DataFrame, account: Account) -> list[str]:
     """Each column by itself, as the kind of reading that its name suggests."""
-    seconds = elapsed_seconds(pd.DatetimeIndex(numbers.index))
-    values = numbers.to_numpy()
-    causes = np.zeros(numbers.shape, np.int8)
-    refusals = []
-    for at, name in enumerate(numbers.columns):
-        tail = plain_name(str(name).rpartition(".")[2])
-        quantity = next(kind for pattern, kind in _KINDS.items() if re.match(pattern, tail))
-        try:
-            causes[:, [at]] = screen(values[:, [at]], seconds, [name], quantity, [DAY_S]).causes
-        except InputError as error:
-            refusals.append(str(error))
+    causes, refusals = screen_by_name(numbers)
     account.screened("table", numbers.columns.tolist(), numbers.index, causes)
     found = {
         _LABELS.get(cause, f"Has {cause.words}"): numbers.columns[(causes == cause).any(axis=0)]
@@ -186,7 +166,7 @@ def _against_network(table: pd.DataFrame, network: Network, account: Account) ->
         foreign = [name for name, meaning in read.items() if meaning.why == NOTE]
         findings += _listed({"Not of this network": pd.Index(foreign)})
         calorific_values(network, rest)
-        source_fractions(network, rest)
+        source_fractions(network, rest, is_record=True)
         logged = read_logged(network, rest)
         read_record(network, held_slots(network, logged), logged.times)
     except InputError as error:

@@ -46,6 +46,11 @@ class Carried(NamedTuple):
         return self.values[..., _VALUE]
 
     @property
+    def entered_h(self) -> np.ndarray:
+        """When the gas left its sources, on average."""
+        return self.values[..., _ENTERED_H]
+
+    @property
     def older(self) -> np.ndarray:
         """The share that entered before the history."""
         return self.values[..., _OLDER]
@@ -88,10 +93,13 @@ def _tracers(inputs: Inputs, sources: np.ndarray) -> np.ndarray:
     tracers = np.zeros((*sent.shape, _SHARES.start + len(sources)))
     tracers[..., _VALUE], tracers[..., _ENTERED_H] = sent, hours
     tracers[:, sources, _SHARES.start + np.arange(len(sources))] = 1.0
-    unseen, past, last = (hours > 0) & ~inputs.sent_given, sent[:seen], sent[seen - 1]
+    unseen_h = hours + inputs.sent_age_s / 3600
+    unseen = (unseen_h > 0) & ~(inputs.sent_given & (hours >= 0))
+    past = sent[:seen]
+    last = sent[seen - 1]
     hour = min(round(1 / step_h), seen - 1)
     hourly = np.abs(past[hour:] - past[: seen - hour]).mean(axis=0)
-    ahead_h = np.maximum(hours, 0)
+    ahead_h = np.maximum(unseen_h, 0)
     tracers[..., _UNSEEN] = unseen
     tracers[..., _VARIABILITY] = unseen * np.minimum(hourly * ahead_h**0.7, 1.2 * past.std(axis=0))
     expected = np.vstack([past, inputs.sent_outlook.ahead])

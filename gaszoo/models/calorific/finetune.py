@@ -1,5 +1,6 @@
 """Fine-tuning a calorific model: transit volumes and the correction, or the paper's network."""
 
+import math
 import warnings
 from typing import Any
 
@@ -9,8 +10,11 @@ from scipy.optimize import least_squares
 
 from gaszoo.datamodules.calorific import CalorificData, Record
 from gaszoo.errors import InputError, located, source_of
+from gaszoo.intake.account import Account
+from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.quality import CALORIFIC
 from gaszoo.models.calorific.module import Calorific
+from gaszoo.models.calorific.table_forecast import sound_numbers
 from gaszoo.models.calorific.table_net import TableNet
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
@@ -33,11 +37,16 @@ def finetune(
     progress: bool = True,
 ) -> Calorific:
     with located(source_of(data, "data")):
-        table, tuned = in_time_order(data).select_dtypes("number"), model.copy()
+        table = in_time_order(data)
+        tuned = model.copy()
+        account = Account()
         is_table = isinstance(model.net, TableNet)
         if not is_table:
             network = require_network(network)
-        elif target is None and network is not None:
+            table = _without_bad_analyses(model, network, table, account)
+        else:
+            table = sound_numbers(table, account, "data")
+        if is_table and target is None and network is not None:
             sources = tuple(network.node["id"][network.node.of_kind("source")] + ".")
             target = [c for c in table.filter(like=CALORIFIC) if not c.startswith(sources)]
 
@@ -74,8 +83,25 @@ def finetune(
     tables = {"pipes": pipes.sort_values("volume_over_file", key=lambda v: -np.abs(np.log(v)))}
     title = "MAPE in % of forecasts up to 15 h ahead, on the last fifth of your data (held out):"
     scores = result.scores("last_value", "mape_pct", CALORIFIC)
-    tuned.card["finetune"] = Report(title, scores, notes, tables).to_json()
+    tuned.card["finetune"] = Report(title, scores, notes, tables, account.table()).to_json()
     return tuned
+
+
+def _without_bad_analyses(
+    model: Calorific, network: Network, table: pd.DataFrame, account: Account
+) -> pd.DataFrame:
+    """What is trained on and scored must be screened too. Long records go by in parts."""
+    enter_table(account, "data", network, table, is_plan=False, quality="all")
+    count = math.ceil((table.index[-1] - table.index[0]) / _FITTED_SPAN)
+    parts = []
+    for rows in np.array_split(np.arange(len(table)), max(count, 1)):
+        part = table.iloc[rows]
+        future = checked_future(None, part.index[-1], 3600, 1)
+        with warnings.catch_warnings(action="ignore"):
+            inputs, _ = model.carry(network, part, future, whole=True)
+        inputs.enter(account, "data")
+        parts.append(inputs.analyses.blanked(part))
+    return pd.concat(parts)
 
 
 def fit_volumes(model: Calorific, network: Network, table: pd.DataFrame) -> dict[str, float]:

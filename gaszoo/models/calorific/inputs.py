@@ -7,17 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gaszoo.engine.start import anchored
 from gaszoo.errors import InputError, located, name_some, source_of
-from gaszoo.estimation.offtakes import claim_offtakes, unmetered_users
 from gaszoo.estimation.vetting import vetted
-from gaszoo.intake.columns import slots_of, to_slots
-from gaszoo.intake.quality import CALORIFIC, calorific_values, ramped, source_fractions
-from gaszoo.intake.readings import thinned
-from gaszoo.intake.record import read_record
+from gaszoo.intake.account import Account
+from gaszoo.intake.chromatographs import Analyses, judged, read_analyses
+from gaszoo.intake.plans import read_plan
+from gaszoo.intake.quality import CALORIFIC, ramped, sent_calorific_values, source_fractions
+from gaszoo.intake.readings import Logged
+from gaszoo.models.calorific.flows import commands_on_grid
 from gaszoo.models.calorific.series import Continued, continued
-from gaszoo.network.layout import FLOW, Commands, layout_of
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
+from gaszoo.tables.resample import rows_at
 from gaszoo.tables.times import elapsed_seconds, joined_times
 
 HORIZON_H = 15
@@ -36,136 +37,157 @@ class Inputs(NamedTuple):
     sent_outlook: Continued
     sent_given: np.ndarray  # [sources] whether the future gives it
     sent_known: np.ndarray  # [sources] whether any table does
+    sent_age_s: np.ndarray  # [sources] how long before 0 s its quality was last seen
     fractions: np.ndarray | None  # [rows, sources, components]
     readings: np.ndarray  # [seen, nodes] MJ/m3
+    blind_s: float  # from 0 s to the history's end, if that has no gas quality
+    estimated_flow: np.ndarray  # [history's rows, users] the share of the time without a reading
+    logged: Logged
+    analyses: Analyses
+
+    @property
+    def history_s(self) -> np.ndarray:
+        """The times of the history's own rows."""
+        seconds = elapsed_seconds(self.analyses.times)
+        return seconds - seconds[-1] + self.blind_s
+
+    def enter(self, account: Account, role: str) -> None:
+        """Enter what was left out of the history."""
+        self.logged.enter(account, role)
+        self.analyses.enter(account, role)
 
 
 def read_inputs(
-    network: Network, history: pd.DataFrame, future: pd.DataFrame, smooth: bool = True
+    network: Network,
+    history: pd.DataFrame,
+    future: pd.DataFrame,
+    smooth: bool = True,
+    from_last_analysis: bool = False,
 ) -> Inputs:
-    """Without `smooth`, the history's commands stay as they were metered."""
+    """Without `smooth`, the history's commands stay as they were metered.
+
+    With `from_last_analysis`, the rows after the history's last gas quality count as future.
+    """
     seen_s = elapsed_seconds(joined_times(history.index, future.index))
     seen_s, ahead_s = np.split(seen_s - seen_s[len(history) - 1], [len(history)])
+    seconds = _grid_s(seen_s, ahead_s)
+    step_s = float(seconds[1] - seconds[0])
+    seen = int((seconds <= 0).sum())
+    with located(source_of(future, "future")):
+        ahead = read_plan(network, future)
+        sent_after, fractions_after = planned_quality(network, future)
+    with located(source_of(history, "history")):
+        analyses = read_analyses(network, history)
+        logged = vetted(network, history)
+        readings = _on_grid(analyses.values, seen_s, seconds[:seen])
+        if np.isnan(readings).all() and np.isnan(sent_after).all():
+            raise InputError(
+                f"no column gives gas quality; add <source>.set_{CALORIFIC}_mj_m3, "
+                "or its composition"
+            )
+        commands, guessed, estimated = commands_on_grid(
+            network, logged, ahead, future.index, seconds, smooth
+        )
+    fractions = None
+    if analyses.fractions is not None:
+        blank = np.full((len(future), *analyses.fractions.shape[1:]), np.nan)
+        both = np.vstack(
+            [analyses.fractions, blank if fractions_after is None else fractions_after]
+        )
+        fractions = ramped(both, np.r_[seen_s, ahead_s], seconds)
+
+    if from_last_analysis:
+        seen = max(seen - int(_rows_since(~np.isnan(readings).all(axis=1))), min(seen, 2))
+    blind_s = -float(seconds[seen - 1])
+    sources = layout_of(network).terminals[layout_of(network).sources]
+    readings = readings[:seen]
+    sent_before = readings[:, sources]
+    readings[:, sources] = np.nan
+    given = ~np.isnan(sent_after).all(axis=0)
+    known = given | ~np.isnan(sent_before).all(axis=0)
+    sent = ramped(np.vstack([sent_before, sent_after]), np.r_[seconds[:seen], ahead_s], seconds)
+    if not known.all():
+        sent[:, ~known] = _assumed_mj_m3(network, known, np.hstack([sent[:seen], readings]))
+    outlook = continued(sent[:seen], len(seconds) - seen, step_s / 3600, daily=False)
+    sent[:seen] = outlook.past
+    sent[seen:, ~given] = outlook.past[-1, ~given]
+    return Inputs(
+        step_s=step_s,
+        seen=seen,
+        commands=commands._replace(seconds=seconds + blind_s),
+        guessed_flow=guessed,
+        sent=sent,
+        sent_outlook=outlook,
+        sent_given=given,
+        sent_known=known,
+        sent_age_s=step_s * _rows_since(~np.isnan(sent_before)),
+        fractions=fractions,
+        readings=readings,
+        blind_s=blind_s,
+        estimated_flow=estimated,
+        logged=logged,
+        analyses=analyses,
+    )
+
+
+def _grid_s(seen_s: np.ndarray, ahead_s: np.ndarray) -> np.ndarray:
     spacing_s = np.median(np.diff(np.r_[seen_s, ahead_s[0]]))
     step_s = float(_STEPS_S[np.abs(_STEPS_S - spacing_s).argmin()])
     if (ahead_s[-1] - seen_s[0]) / step_s > _MOST_ROWS:
         raise InputError(f"history and future span more than the limit of {_MOST_ROWS:,} steps")
-    seen = math.floor(-seen_s[0] / step_s + 1e-9) + 1
-    seconds = step_s * np.arange(1 - seen, math.ceil(ahead_s[-1] / step_s - 1e-9) + 1)
-
-    sources = layout_of(network).terminals[layout_of(network).sources]
-    with located(source_of(history, "history")):
-        read, sent_before, fractions_before = _quality(network, history)
-    with located(source_of(future, "future")):
-        _, sent_after, fractions_after = _quality(network, future)
-    readings = _on_grid(read, seen_s, seconds[:seen], step_s)
-    readings[:, sources] = np.nan
-    given = ~np.isnan(sent_after).all(axis=0)
-    known = given | ~np.isnan(sent_before).all(axis=0)
-    if not known.any() and np.isnan(readings).all():
-        raise InputError(
-            f"{source_of(history, 'history')}: no column gives gas quality; "
-            f"add <source>.set_{CALORIFIC}_mj_m3, or its composition"
-        )
-    both_s = np.r_[seconds[:seen], ahead_s]
-    sent = ramped(
-        np.vstack([_on_grid(sent_before, seen_s, seconds[:seen], step_s), sent_after]),
-        both_s,
-        seconds,
-    )
-    if not known.all():
-        stated = network.gas.composition is not None and known.any()
-        usual = np.nanmean(np.hstack([sent[:seen], readings]))
-        sent[:, ~known] = network.gas.quality()[f"{CALORIFIC}_mj_m3"] if stated else usual
-        warnings.warn(
-            f"no quality is given for {name_some(network.node['id'][sources[~known]])}; it is "
-            f"taken as {sent[0, ~known][0]:.2f} MJ/m3, and corrected by the "
-            f"chromatographs downstream",
-            stacklevel=2,
-        )
-    outlook = continued(sent[:seen], len(seconds) - seen, step_s / 3600, daily=False)
-    sent[:seen], sent[seen:, ~given] = outlook.past, outlook.past[-1, ~given]
-
-    fractions = None
-    if fractions_before is not None:
-        later = np.full((len(future), *fractions_before.shape[1:]), np.nan)
-        later = later if fractions_after is None else fractions_after
-        fractions = ramped(np.vstack([fractions_before, later]), np.r_[seen_s, ahead_s], seconds)
-    with located(source_of(history, "history")):
-        commands, guessed = _commands(network, history, future, seconds, seen, smooth)
-    return Inputs(step_s, seen, commands, guessed, sent, outlook, given, known, fractions, readings)
+    first = -math.floor(-seen_s[0] / step_s + 1e-9)
+    return step_s * np.arange(first, math.ceil(ahead_s[-1] / step_s - 1e-9) + 1)
 
 
-def _quality(
-    network: Network, table: pd.DataFrame
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Readings by node, the sources' calorific values, and their mole fractions."""
-    layout = layout_of(network)
-    read, fractions = calorific_values(network, table), source_fractions(network, table)
-    sent = read[:, layout.terminals[layout.sources]]
+def _rows_since(is_read: np.ndarray) -> np.ndarray:
+    """How many rows follow the last one that is read, or 0 if none is."""
+    return is_read[::-1].argmax(axis=0)
+
+
+def planned_quality(network: Network, future: pd.DataFrame) -> tuple[np.ndarray, np.ndarray | None]:
+    """The sources' calorific values [rows, sources], and their mole fractions."""
+    sent = sent_calorific_values(network, future)
+    fractions = source_fractions(network, future)
     if fractions is not None:
         computed = network.gas.reference.properties(fractions)[f"{CALORIFIC}_mj_m3"]
         sent = np.where(np.isnan(sent), computed, sent)
-    return read, sent, fractions
+    return sent, fractions
 
 
-def _on_grid(
-    values: np.ndarray, seconds: np.ndarray, grid_s: np.ndarray, step_s: float
-) -> np.ndarray:
+def _assumed_mj_m3(network: Network, known: np.ndarray, seen_values: np.ndarray) -> float:
+    """The quality of the sources that are not `known`."""
+    is_stated = network.gas.composition is not None and known.any()
+    assumed = network.gas.quality()[f"{CALORIFIC}_mj_m3"] if is_stated else np.nanmean(seen_values)
+    layout = layout_of(network)
+    warnings.warn(
+        f"no quality is given for {name_some(layout.terminal_ids[layout.sources][~known])}; it is "
+        f"taken as {assumed:.2f} MJ/m3, and corrected by the chromatographs downstream",
+        stacklevel=3,
+    )
+    return float(assumed)
+
+
+def with_sound_readings(network: Network, inputs: Inputs, carried: np.ndarray) -> Inputs:
+    """Without the chromatographs' bad readings, given what was `carried` [last rows, nodes]."""
+    nodes = np.flatnonzero(~np.isnan(inputs.readings).all(axis=0))
+    if not len(nodes):
+        return inputs
+    grid_s = inputs.commands.seconds
+    carried_s = grid_s[-len(carried) :]
+    history_s = inputs.history_s
+    expected = rows_at(history_s[history_s >= carried_s[0]], carried_s, carried[:, nodes])
+    analyses = judged(inputs.analyses, expected, nodes)
+    if (analyses.causes == inputs.analyses.causes).all():
+        return inputs
+    readings = inputs.readings.copy()
+    readings[:, nodes] = _on_grid(analyses.values[:, nodes], history_s, grid_s[: inputs.seen])
+    return inputs._replace(analyses=analyses, readings=readings)
+
+
+def _on_grid(values: np.ndarray, seconds: np.ndarray, grid_s: np.ndarray) -> np.ndarray:
     """The mean of the readings nearest to each time of the grid."""
     if len(seconds) == len(grid_s) and (seconds == grid_s).all():
         return values.copy()
+    step_s = grid_s[1] - grid_s[0] if len(grid_s) > 1 else _STEPS_S[-1]
     rows = np.round((seconds - grid_s[0]) / step_s).astype(int)
     return pd.DataFrame(values).groupby(rows).mean().reindex(range(len(grid_s))).to_numpy(copy=True)
-
-
-def _commands(
-    network: Network,
-    history: pd.DataFrame,
-    future: pd.DataFrame,
-    seconds: np.ndarray,
-    seen: int,
-    smooth: bool,
-) -> tuple[Commands, float]:
-    layout, step_s = layout_of(network), seconds[1] - seconds[0]
-    times, past, _ = thinned(network, vetted(network, history), step_s)
-    ahead, on = to_slots(network, future), past[:, slots_of(network).on]
-    on[:, np.isnan(on).all(axis=0)] = 1.0
-    given = ~np.isnan(ahead[:, slots_of(network).setpoints].reshape(len(ahead), -1, 3)).all(
-        axis=(0, 2)
-    )
-    given[: len(layout.terminals)] |= ~np.isnan(ahead[:, layout.terminal_flow]).all(axis=0)
-    values = np.vstack([past, ahead])
-    absent, users = unmetered_users(network, values), layout.users.stop - layout.users.start
-    share = 1 / max(users - len(absent), 1)
-    offtakes = claim_offtakes(
-        network, values, dict.fromkeys(absent, share) if len(absent) < users else {}
-    )
-    _, commands, states = read_record(network, values, joined_times(times, future.index))
-    if absent:
-        read = states[: len(past), layout.terminal_flow][:, layout.sources]
-        fed = commands.setpoints[: len(past), layout.sources, FLOW]
-        balanced = offtakes.balanced(commands, np.where(np.isnan(read), fed, read))
-        how = (
-            "they share the rest of the supply" if balanced else "each is taken as an average user"
-        )
-        warnings.warn(f"no demand is given for {name_some(absent)}; {how}", stacklevel=2)
-        offtakes = balanced or offtakes
-    commands = anchored(network, offtakes.commanded(commands), states)
-    commands = commands._replace(seconds=commands.seconds - commands.seconds[len(past) - 1]).at(
-        seconds
-    )
-
-    flat = commands.setpoints.reshape(len(seconds), -1)
-    # A set point that never changes, or that changes its mode, is left as it is.
-    moving = np.flatnonzero(np.ptp(flat[:seen], axis=0) > 0)
-    is_flow = (moving % 3 == FLOW) & (moving // 3 < len(layout.terminals))
-    for columns, daily in ((moving[is_flow], True), (moving[~is_flow], False)):
-        if len(columns) and smooth:
-            outlook = continued(flat[:seen, columns], len(seconds) - seen, step_s / 3600, daily)
-            low, high = flat[:seen, columns].min(axis=0), flat[:seen, columns].max(axis=0)
-            ahead = np.clip(outlook.ahead, low, high) if daily else outlook.past[-1]
-            flat[seen:, columns] = np.where(given[columns // 3], flat[seen:, columns], ahead)
-            flat[:seen, columns] = np.clip(outlook.past, low, high)
-    sizes = np.nan_to_num(np.abs(commands.setpoints[seen - 1, : len(layout.terminals), FLOW]))
-    return commands, float(sizes[~given[: len(sizes)]].sum() / (sizes.sum() + 1e-9))

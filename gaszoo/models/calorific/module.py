@@ -11,20 +11,33 @@ from torch import Tensor, nn
 
 from gaszoo.engine.tracking import terminal_bases
 from gaszoo.errors import InputError, located, name_some, source_of
+from gaszoo.intake.account import Account
 from gaszoo.intake.columns import column_names
+from gaszoo.intake.meanings import enter_table
+from gaszoo.intake.plans import read_plan, require_commands
 from gaszoo.intake.quality import CALORIFIC, calorific_scale, quality_columns
 from gaszoo.models.calorific.evidence import Carried, carry_inputs, gather_evidence
-from gaszoo.models.calorific.inputs import HORIZON_H, Inputs, read_inputs
-from gaszoo.models.calorific.outcome import QualityForecast
+from gaszoo.models.calorific.inputs import (
+    HORIZON_H,
+    Inputs,
+    planned_quality,
+    read_inputs,
+    with_sound_readings,
+)
+from gaszoo.models.calorific.outcome import Outlook, QualityForecast
+from gaszoo.models.calorific.table_forecast import from_table
 from gaszoo.models.calorific.table_net import TableBatch, TableNet
 from gaszoo.models.calorific.transport_net import TransportBatch
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
-from gaszoo.tables.resample import hourly_before, rows_at
+from gaszoo.tables.resample import rows_at
 from gaszoo.tables.times import checked_future, in_time_order
 from gaszoo.training.module import Comparison, ZooModule
 
 HISTORY_USED = pd.Timedelta(days=21)
+# How much sooner gas may come: a share of its transit, and of the part under a forecast demand.
+_TRANSIT_DOUBT = 0.1
+_DEMAND_DOUBT = 0.2
 
 
 class Calorific(ZooModule):
@@ -80,37 +93,48 @@ class Calorific(ZooModule):
             history = in_time_order(history)
         with located(source_of(future, "future")):
             future = checked_future(future, history.index[-1], 3600.0, HORIZON_H)
-        lead_s = (future.index - history.index[-1]).total_seconds().to_numpy()
         if isinstance(self.net, TableNet):
-            with located(source_of(history, "history")):
-                point = _from_table(self.net, history, lead_s)
-            return QualityForecast(
-                pd.DataFrame(point, future.index, list(self.net.targets)), history
-            )
+            return from_table(self.net, history, future)
 
         network = require_network(network)
+        with located(source_of(future, "future")):
+            _require_usable(network, future)
         recent = history.iloc[history.index.searchsorted(history.index[-1] - HISTORY_USED) :]
-        inputs, carried = self.carry(network, recent, future)
-        nodes, grid_s = (
-            network.node.of_kind("user", "junction"),
-            inputs.commands.seconds[inputs.seen :],
-        )
+        inputs, carried = self.carry(network, recent, future, from_last_analysis=True)
         _warn_of_older_gas(network, inputs, carried)
+        account = Account()
+        enter_table(account, "history", network, history, is_plan=False, quality="all")
+        enter_table(account, "future", network, future, quality="sources")
+        inputs.enter(account, "history")
+
+        nodes = network.node.of_kind("user", "junction")
         evidence = (torch.from_numpy(part) for part in gather_evidence(carried, inputs, nodes))
         with torch.no_grad():
             centre, scale = (
                 x.cpu().numpy().T for x in self.net(*(e.float().to(self.device) for e in evidence))
             )
+        grid_s = inputs.commands.seconds[inputs.seen :]
+        transit_s = grid_s[:, None] - 3600 * carried.entered_h[-len(grid_s) :, nodes]
+        early_s = _TRANSIT_DOUBT * transit_s
+        early_s += _DEMAND_DOUBT * inputs.guessed_flow * np.minimum(grid_s[:, None], transit_s)
         names, per_unit = calorific_names(network, history, nodes)
+        unit = quality_columns(network, column_names(history)).unit
+        outlook = Outlook(
+            names=names,
+            seconds=grid_s - inputs.blind_s,
+            centre=centre / per_unit,
+            scale=scale / per_unit,
+            early_s=early_s,
+            per_limit=calorific_scale(network, unit) / per_unit,
+        )
         sources = layout_of(network).terminal_ids[carried.sources]
         shares = carried.shares[-len(grid_s) :, nodes].reshape(len(grid_s), -1)
-
-        def table(values: np.ndarray, columns: list[str]) -> pd.DataFrame:
-            return pd.DataFrame(rows_at(lead_s, grid_s, values), future.index, columns)
-
         share_names = [f"{n}.share_of_{s}" for n in network.node["id"][nodes] for s in sources]
-        point, spread = (table(values / per_unit, names) for values in (centre, scale))
-        return QualityForecast(point, history, spread, table(shares, share_names))
+        lead_s = (future.index - history.index[-1]).total_seconds().to_numpy()
+        by_source = pd.DataFrame(
+            rows_at(lead_s, outlook.seconds, shares), future.index, share_names
+        )
+        return QualityForecast(history, future.index, outlook, account, by_source)
 
     def carry(
         self,
@@ -119,11 +143,28 @@ class Calorific(ZooModule):
         future: pd.DataFrame,
         whole: bool = False,
         smooth: bool = True,
+        from_last_analysis: bool = False,
     ) -> tuple[Inputs, Carried]:
-        inputs, pipes = read_inputs(network, history, future, smooth), layout_of(network).pipes
-        volumes = np.array([self.volumes.get(pipe, 1.0) for pipe in network.link["id"][pipes]])
+        """The tables read, and the sources' gas carried to every node.
+
+        `whole` carries all of the history. The other options are those of `read_inputs`.
+        """
+        inputs = read_inputs(network, history, future, smooth, from_last_analysis)
+        pipes = network.link["id"][layout_of(network).pipes]
+        volumes = np.array([self.volumes.get(pipe, 1.0) for pipe in pipes])
         basis = terminal_bases(network, history, future)
-        return inputs, carry_inputs(network, inputs, basis, volumes, whole)
+        carried = carry_inputs(network, inputs, basis, volumes, whole)
+        with located(source_of(history, "history")):
+            sound = with_sound_readings(network, inputs, carried.calorific)
+        if sound is inputs:
+            return inputs, carried
+        # The transit times were fitted to the bad readings too.
+        return sound, carry_inputs(network, sound, basis, volumes, whole)
+
+
+def _require_usable(network: Network, future: pd.DataFrame) -> None:
+    if len(future.columns) and np.isnan(planned_quality(network, future)[0]).all():
+        require_commands(network, future, read_plan(network, future))
 
 
 def calorific_names(
@@ -150,18 +191,3 @@ def _warn_of_older_gas(network: Network, inputs: Inputs, carried: Carried) -> No
             "than the history is taken to be what the sources sent in its first row",
             stacklevel=3,
         )
-
-
-def _from_table(net: TableNet, history: pd.DataFrame, lead_s: np.ndarray) -> np.ndarray:
-    absent = [name for name in net.columns if name not in history]
-    if absent:
-        raise InputError(
-            f"these weights read other columns, such as {name_some(absent, 3)} (the shipped ones "
-            "fit gaszoo.calorific_case()); run finetune on your table first, or use calorific-15h"
-        )
-    if lead_s[-1] > 3600 * net.horizon:
-        raise InputError(f"this model forecasts at most {net.horizon} h past its end")
-    inputs = hourly_before(history[list(net.columns)], net.lookback)
-    with torch.no_grad():
-        hourly = net(torch.tensor(inputs.to_numpy())[None].to(net.input_scaler.middle))[0]
-    return rows_at(lead_s, 3600.0 * np.arange(1, net.horizon + 1), hourly.double().cpu().numpy())
