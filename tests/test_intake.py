@@ -6,6 +6,7 @@ import pytest
 from builders import network, pipe, schedule
 
 import gaszoo
+from gaszoo.cli.main import main
 
 METERS = ["suction.pressure_bar", "highlands.pressure_bar", "steelworks.pressure_bar"]
 
@@ -248,3 +249,23 @@ def test_check_lists_every_wrong_name_and_bad_value(days):
     for expected in ("'station.running'", "'tie.open'", f"Lone spikes: {METERS[0]}"):
         assert expected in str(checked)
     assert not gaszoo.check(commands.join(states[METERS]), net).findings
+
+
+def test_commands_say_what_they_read_and_warn_states_its_horizon(
+    days, tmp_path, monkeypatch, capsys
+):
+    net, commands, states = days
+    monkeypatch.chdir(tmp_path)
+    gaszoo.write_network(net, "net")
+    gaszoo.write_table(scaled(states[:40], METERS[1], [-1], 0.5).assign(shift="B"), "h.csv")
+    gaszoo.write_table(commands[40:44], "plan.csv")
+    for command in (
+        "forecast surrogate-6h --history h.csv",
+        "reconstruct surrogate-6h --data h.csv",
+        "what-if surrogate-6h --history h.csv --schedules plan.csv",
+        "warn surrogate-6h --history h.csv --future plan.csv",
+    ):
+        main([*command.split(), "--network", "net", "--output", "out.csv"])
+        said = capsys.readouterr()
+        assert f"{METERS[1]}: left out" in said.err and "shift: not used" in said.err
+    assert f"in the next 2 h, up to {commands.index[43]}" in said.out

@@ -11,6 +11,7 @@ import pandas as pd
 import gaszoo
 from gaszoo.cli.outputs import quantile_path, schedule_path
 from gaszoo.formats.read import is_network
+from gaszoo.intake.account import summary
 
 _MOST_ROWS = 10
 
@@ -42,6 +43,12 @@ def _report(violations: pd.DataFrame) -> None:
         )
 
 
+def _account_for(inputs: pd.DataFrame) -> None:
+    """Say what was read, and what was left out."""
+    if len(inputs):
+        print(summary(inputs), file=sys.stderr)
+
+
 def demo(options: Namespace) -> None:
     from gaszoo.cli.demo import run_demo
 
@@ -59,6 +66,7 @@ def simulate(options: Namespace) -> None:
         state=_table(options.state, options) if options.state else None,
         **{name: value for name, value in chosen.items() if value is not None},
     )
+    _account_for(states.inputs)
     gaszoo.write_table(states, options.output)
     _report(gaszoo.find_violations(network, states))
 
@@ -82,11 +90,11 @@ def check(options: Namespace) -> None:
         if is_network(Path(options.path))
         else _table(options.path, options)
     )
-    print(
-        gaszoo.check(
-            subject, options.network and gaszoo.read_network(options.network), options.plot
-        )
-    )
+    network = gaszoo.read_network(options.network) if options.network else None
+    checked = gaszoo.check(subject, network, options.plot)
+    if network is not None:
+        _account_for(checked.inputs)
+    print(checked)
 
 
 def plan(options: Namespace) -> None:
@@ -144,6 +152,7 @@ def _show(table: pd.DataFrame, index: bool = True) -> None:
 def forecast(options: Namespace) -> None:
     model = gaszoo.load(options.model)
     result = model.forecast(*_inputs(options), **_keywords(options, model))
+    _account_for(result.inputs)
     output = Path(options.output)
     quantiles = {level: result.quantile(level) for level in options.quantiles}
     gaszoo.write_table(result.point, output)
@@ -157,15 +166,17 @@ def forecast(options: Namespace) -> None:
 def finetune(options: Namespace) -> None:
     data = _table(options.data, options) if options.data else None
     model = gaszoo.load(options.model)
-    gaszoo.finetune(model, data, steps=options.steps, **_keywords(options, model)).save(
-        options.output
-    )
+    tuned = gaszoo.finetune(model, data, steps=options.steps, **_keywords(options, model))
+    if tuned.report is not None:
+        _account_for(tuned.report.inputs)
+    tuned.save(options.output)
     print(f"\nSaved the model to {options.output}")
 
 
 def reconstruct(options: Namespace) -> None:
     record = _table(options.data, options)
     completed = _model(options, "surrogate").reconstruct(record, **_keywords(options))
+    _account_for(completed.inputs)
     gaszoo.write_table(completed, options.output)
 
 
@@ -174,6 +185,7 @@ def what_if(options: Namespace) -> None:
     history = _table(options.history, options)
     schedules = {path: _table(path, options) for path in options.schedules}
     ranked = gaszoo.what_if(model, history, schedules, rank_by=options.rank_by, **keywords)
+    _account_for(ranked.inputs)
     gaszoo.write_table(ranked.reset_index(), options.output, index=False)
     _show(ranked)
     if options.plot:
@@ -182,18 +194,28 @@ def what_if(options: Namespace) -> None:
 
 def warn(options: Namespace) -> None:
     result = _model(options, "surrogate").forecast(*_inputs(options), **_keywords(options))
+    _account_for(result.inputs)
     warnings = result.early_warning()
     gaszoo.write_table(warnings, options.output, index=False)
+    hours = (result.horizon - result.history.index[-1]) / pd.Timedelta(hours=1)
+    horizon = f"in the next {hours:.3g} h, up to {result.horizon}"
+    limits = result.network.nodes[["min_pressure_bar", "max_pressure_bar"]]
     if len(warnings):
-        _show(warnings, index=False)
+        print(f"Pressure limits that are crossed, or may be, {horizon}:")
+        _show(warnings.drop(columns="checked_until"), index=False)
+    elif limits.isna().all(axis=None):
+        print(f"The network states no pressure limit, so none was checked {horizon}.")
     else:
-        print("No node crosses a stated pressure limit.")
+        print(f"No node crosses a stated pressure limit {horizon}.")
+    is_pressure = result.violations["kind"].isin(["below_min_pressure", "above_max_pressure"])
+    _report(result.violations[~is_pressure])
     if options.plot:
         result.plot_map(options.plot)
 
 
 def gate(options: Namespace) -> None:
     shares = _model(options, "surrogate").gate_shares(*_inputs(options), **_keywords(options))
+    _account_for(shares.inputs)
     gaszoo.write_table(shares, options.output, index=False)
     if options.plot:
         gaszoo.plot_gate(shares, options.plot)
@@ -203,7 +225,15 @@ def meter(options: Namespace) -> None:
     limits = {name: getattr(options, name) for name in ("low", "high", "start_hour", "timezone")}
     model, (history, future) = _model(options, "calorific"), _inputs(options)
     found = gaszoo.metering(model, history, future, **_keywords(options), **limits)
+    _account_for(found.inputs)
     found.save(options.output)
+    estimated = found.gas_days[found.gas_days["estimated_share"] > 0]
+    if len(estimated):
+        print(
+            f"Partly or wholly estimated: {len(estimated)} of {len(found.gas_days)} users' gas days"
+        )
+        largest = estimated.sort_values("estimated_share", ascending=False, kind="stable")
+        _show(largest.filter(regex="^gas_day$|^user$|estimated"), index=False)
     if len(found.off_spec):
         _show(found.off_spec, index=False)
     print(f"Tables and pictures: {options.output}")
@@ -219,6 +249,7 @@ def assess(options: Namespace) -> None:
         scenarios=options.scenarios,
         out_of_service=options.out_of_service,
     )
+    _account_for(found.inputs)
     found.save(options.output)
     print(found, *found.notes, f"Report: {Path(options.output) / 'report.html'}", sep="\n")
 
@@ -229,6 +260,7 @@ def backtest(options: Namespace) -> None:
     scores = gaszoo.backtest(
         model, table, weather=not options.no_weather, **chosen, **_keywords(options, model)
     )
+    _account_for(scores.inputs)
     print(scores.to_string(float_format="%.4g".__mod__))
     if options.output:
         gaszoo.write_table(scores.reset_index(), options.output, index=False)
@@ -237,6 +269,7 @@ def backtest(options: Namespace) -> None:
 def explain(options: Namespace) -> None:
     model = _model(options, "load")
     found = gaszoo.explain(model, *_inputs(options), **_keywords(options, model))
+    _account_for(found.inputs)
     found.save(options.output)
     _show(found.effects)
 
