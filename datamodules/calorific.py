@@ -15,17 +15,17 @@ from tqdm.auto import tqdm
 from gaszoo.engine.simulate import simulate
 from gaszoo.errors import InputError, SolveError, suggest
 from gaszoo.formats.read import read_network
-from gaszoo.intake.quality import calorific_values
+from gaszoo.intake.quality import CALORIFIC, calorific_values
 from gaszoo.models.calorific.evidence import gather_evidence
 from gaszoo.models.calorific.inputs import HORIZON_H
 from gaszoo.models.calorific.module import HISTORY_USED, Calorific
-from gaszoo.models.calorific.table_net import TableBatch
-from gaszoo.models.calorific.transport_net import TransportBatch
+from gaszoo.models.calorific.net import TableBatch, TransportBatch
+from gaszoo.models.calorific.transport_net import TransportNet
 from gaszoo.network.network import Network, require_network
 from gaszoo.scenarios.mixing import calorific_case, random_mixing_case
 from gaszoo.tables.io import read_table
 from gaszoo.tables.resample import hourly_before
-from gaszoo.training.data import SPLITS, Batches, ZooData, share_of
+from gaszoo.training.data import SPLITS, Batches, Labels, ZooData, share_of
 
 NOISE_LEVELS = (0.005, 0.01, 0.015, 0.02, 0.025)
 _THREE_DEMANDS = r"^user(?:5|13|24)\.demand_"
@@ -59,6 +59,14 @@ def paper_record(hours: int, seed: int) -> Record:
     return Record(network, states, states)
 
 
+def _known_on_the_hour(table: pd.DataFrame, hourly: pd.DataFrame) -> pd.DataFrame:
+    """An hour's mean reaches 30 min ahead. This is what a forecast at that hour has of it."""
+    hour = hourly.index.get_indexer(table.index, method="nearest")
+    is_past = table.index <= hourly.index[hour]
+    so_far = table[is_past].groupby(hour[is_past]).mean().reindex(range(len(hourly)))
+    return so_far.set_axis(hourly.index).fillna(hourly.shift())
+
+
 def most_variable(table: pd.DataFrame) -> str:
     """The user whose calorific value varies most in the training rows."""
     return str(table[: len(table) * 8 // 10].filter(regex=r"^user.*calorific").std().idxmax())
@@ -89,6 +97,18 @@ def _random_record(seed: int) -> Record:
         absent.append(rng.choice(sources.columns))
     noise = rng.choice([0, 1e-4, 5e-4, 2e-3, 0.01, 0.025], p=[0.4, 0.2, 0.15, 0.05, 0.1, 0.1])
     return Record(network, with_noise(seen.drop(columns=absent), noise, rng), true)
+
+
+class _Rows(NamedTuple):
+    """Rows of a `TransportBatch`, with each one's first forecast time and series."""
+
+    batch: TransportBatch
+    starts: np.ndarray
+    series: np.ndarray
+
+    def some(self, rows: np.ndarray) -> "_Rows":
+        batch = TransportBatch(*(part[rows] for part in self.batch))
+        return _Rows(batch, self.starts[rows], self.series[rows])
 
 
 class CalorificData(ZooData):
@@ -133,7 +153,10 @@ class CalorificData(ZooData):
         self.batch_size, self.seed = batch_size, seed
         self.record: Record | None = None
         self.shares = 0.1, 0.1
-        self.carrier = Calorific(torch.nn.Identity())
+        self.scored_origins = origins // 4
+        # Only its transport is used, so its weights must not disturb the run's random numbers.
+        with torch.random.fork_rng(devices=[]):
+            self.carrier = Calorific(TransportNet(width=1))
         self._batches: dict[str, Batches] = {}
 
     def describe(self) -> dict[str, object]:
@@ -151,10 +174,15 @@ class CalorificData(ZooData):
                         self._windows(split) if self.view == "table" else self._evidence(split)
                     )
 
+    def forget(self) -> None:
+        self._batches.clear()
+        if self.source == "paper":
+            self.record = None
+
     def the_record(self) -> Record:
         if self.record is None:
             if self.source == "paper":
-                network, table, _ = paper_record(self.hours, self.seed)
+                network, table, _ = paper_record(self.needed(self.hours, least=400), self.seed)
             else:
                 network, table = (
                     read_network(self.network) if self.network else None,
@@ -183,69 +211,89 @@ class CalorificData(ZooData):
         return names
 
     def _windows(self, split: str) -> Batches:
-        _, seen, true = self.record = self.record or self.once(self.the_record)
-        names, seen = self._target_names(true), hourly_before(seen.dropna(axis=1, how="all"))
+        _, table, true = self.record = self.record or self.once(self.the_record)
+        names = self._target_names(true)
+        table = table.dropna(axis=1, how="all")
+        seen = hourly_before(table)
+        newest = _known_on_the_hour(table, seen)
         exact = true[names].reindex(seen.index, method="nearest", tolerance="30min")
-        inputs, targets = (
-            torch.tensor(seen.to_numpy(np.float32)),
-            torch.tensor(exact.to_numpy(np.float32)),
+        held = (
+            true[names].ffill().reindex(seen.index, method="ffill").assign(**newest.filter(names))
         )
-        last = torch.tensor(exact.ffill().assign(**seen.filter(names)).to_numpy(np.float32))
         rows = share_of(len(seen), split, *self.shares)
-        origins = np.arange(max(rows.start, self.lookback), rows.stop - self.horizon + 1)
+        # A short split scores as much of each forecast as it holds.
+        reach = self.horizon if len(rows) >= self.horizon else max(len(rows) // 2, 1)
+        origins = np.arange(max(rows.start, self.lookback), rows.stop - reach + 1)
         origins = origins[exact.notna().any(axis=1).to_numpy()[origins]]
         if not len(origins):
             raise InputError(
                 f"{len(seen)} h are too few: {', '.join(names[:3])} needs 200 h or more"
             )
-        before, after = torch.arange(-self.lookback, 0), torch.arange(self.horizon)
+        scored = exact[: rows.stop].reset_index(drop=True).reindex(range(rows.stop + self.horizon))
+        inputs, ends, targets, last = (
+            torch.tensor(part.to_numpy(np.float32)) for part in (seen, newest, scored, held)
+        )
+        before = torch.arange(-self.lookback, -1)
+        after = torch.arange(self.horizon)
 
         def batch(some: np.ndarray) -> TableBatch:
             at = torch.tensor(some)[:, None]
             return TableBatch(
-                inputs[at + before],
+                torch.cat([inputs[at + before], ends[at - 1]], dim=1),
                 targets[at + after],
                 last[at[:, 0] - 1],
                 tuple(seen),
                 tuple(names),
             )
 
-        return Batches(origins, self.batch_size, batch, self.seed if split == "train" else None)
+        seed = self.seed if split == "train" else None
+        return Batches(
+            origins, self.batch_size, batch, seed, lambda some: Labels(seen.index[some], names)
+        )
 
     def _evidence(self, split: str) -> Batches:
-        parts = self.once(lambda: [part for part in self._forecasts(split) if len(part.last)])
+        parts = self.once(lambda: [part for part in self._forecasts(split) if len(part.series)])
         if not parts:
             raise InputError(
                 f"the {split} rows have no calorific value to score; two days or more are needed"
             )
-        whole = TransportBatch(*map(torch.cat, zip(*parts, strict=True)))
-        seed = self.seed if split == "train" else None
+        batches, starts, series = zip(*parts, strict=True)
+        whole = _Rows(
+            TransportBatch(*map(torch.cat, zip(*batches, strict=True))),
+            np.concatenate(starts),
+            np.concatenate(series),
+        )
         return Batches(
-            np.arange(len(whole.last)),
+            np.arange(len(whole.series)),
             self.batch_size,
-            lambda some: TransportBatch(*(x[some] for x in whole)),
-            seed,
+            lambda rows: whole.some(rows).batch,
+            self.seed if split == "train" else None,
+            lambda rows: Labels(whole.starts[rows], whole.series[rows, None]),
         )
 
-    def _forecasts(self, split: str) -> Iterator[TransportBatch]:
+    def _forecasts(self, split: str) -> Iterator[_Rows]:
         if self.source == "random":
-            for number in tqdm(share_of(self.networks, split), "Networks", disable=None):
+            numbers = share_of(self.networks, split)
+            needed = self.needed(len(numbers), each_batch=self.batch_size // 50 + 1)
+            for number in tqdm(numbers[:needed], "Networks", disable=None):
                 with suppress(SolveError):
                     yield from self._random_forecasts(self.seed * 1_000_000 + number)
             return
         record = self.the_record()
         times, rows = record.seen.index, share_of(len(record.seen), split, *self.shares)
+        # No forecast is scored past the end of its split.
+        record = record._replace(true=record.true[: times[rows.stop - 1]])
         first = max(
             times[rows.start],
             times[0] + (times[-1] - times[0]) * 0.2 if split == "train" else times[0],
         )
         last = times[rows.stop - 1] - pd.Timedelta(hours=self.horizon if split == "train" else 1)
         hours = pd.date_range(first, last, freq="1h")
-        count = min(len(hours), self.origins if split == "train" else self.origins // 4)
-        for origin in hours[np.linspace(0, len(hours) - 1, count).astype(int)]:
+        count = min(len(hours), self.origins if split == "train" else self.scored_origins)
+        for origin in hours[np.linspace(0, len(hours) - 1, self.needed(count, 4)).astype(int)]:
             yield self._forecast(record, record.seen[origin - HISTORY_USED : origin], [])
 
-    def _random_forecasts(self, seed: int) -> Iterator[TransportBatch]:
+    def _random_forecasts(self, seed: int) -> Iterator[_Rows]:
         record, rng = _random_record(seed), np.random.default_rng([seed, 5])
         for _ in range(_ORIGINS_PER_NETWORK):
             stop = rng.integers(100, _RANDOM_HOURS - self.horizon)
@@ -254,10 +302,10 @@ class CalorificData(ZooData):
                 pattern for pattern in (_COMMANDS, r"^source.*calorific") if rng.random() < 0.35
             ]
             found = self._forecast(record, record.seen[max(stop - length, 0) : stop], known)
-            some = rng.permutation(len(found.last))[:_NODES_PER_ORIGIN]
-            yield TransportBatch(*(part[some] for part in found))
+            found = found._replace(series=f"network {seed}: " + found.series)
+            yield found.some(rng.permutation(len(found.series))[:_NODES_PER_ORIGIN])
 
-    def _forecast(self, record: Record, history: pd.DataFrame, known: list[str]) -> TransportBatch:
+    def _forecast(self, record: Record, history: pd.DataFrame, known: list[str]) -> _Rows:
         network = require_network(record.network)
         times = history.index[-1] + pd.to_timedelta(np.arange(self.horizon + 1), "h")
         future = record.seen.filter(regex="|".join(known) or "^$").reindex(times[1:])
@@ -270,4 +318,8 @@ class CalorificData(ZooData):
         evidence = (part[:, hourly] for part in gather_evidence(carried, inputs, nodes))
         last = np.where(np.isnan(inputs.readings[-1]), true[0], inputs.readings[-1])
         parts = *evidence, true[1:, nodes].T, last[nodes]
-        return TransportBatch(*(torch.tensor(part, dtype=torch.float32) for part in parts))
+        return _Rows(
+            TransportBatch(*(torch.tensor(part, dtype=torch.float32) for part in parts)),
+            np.full(len(nodes), str(times[1]), object),
+            np.array([f"{node}.{CALORIFIC}_mj_m3" for node in network.node["id"][nodes]], object),
+        )

@@ -23,6 +23,7 @@ from .zoo.loading import load as load
 from .zoo.registry import list_models as list_models
 
 __version__: str
+from .models.calorific.net import CalorificNet as CalorificNet
 from .models.demand.net import DemandNet as DemandNet
 from .operations.backtest import backtest as backtest
 from .operations.explain import explain as explain

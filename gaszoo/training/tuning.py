@@ -114,6 +114,14 @@ class _KeepBest(Callback):
             self._keep(cast(ZooModule, pl_module), scores)
 
 
+def adapt(module: ZooModule, data: LightningDataModule) -> None:
+    """Fit the network's scalers and sizes. Any new layers are seeded, as the training is."""
+    data.setup("fit")
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        module.net.adapt(data.train_dataloader().dataset)
+
+
 def validate(module: ZooModule, data: LightningDataModule) -> dict[str, float]:
     with quiet_trainer(False) as trainer:
         return dict(trainer.validate(module, datamodule=data, verbose=False)[0])

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,12 +14,19 @@ from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.quality import CALORIFIC
 from gaszoo.models.calorific.module import Calorific
 from gaszoo.models.calorific.table_forecast import sound_numbers
-from gaszoo.models.calorific.table_net import TableNet
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
 from gaszoo.results.report import Report
 from gaszoo.tables.times import checked_future, in_time_order
-from gaszoo.training.tuning import UNCHANGED, VALIDATION_SHARE, train_keeping_best, validate
+from gaszoo.training.tuning import (
+    UNCHANGED,
+    VALIDATION_SHARE,
+    adapt,
+    held_out_scores,
+    score_table,
+    train_keeping_best,
+    validate,
+)
 
 _FITTED_SPAN, _MOST_PIPES = pd.Timedelta(days=30), 40
 _COMMON_PRIOR, _PIPE_PRIOR = 0.3, 0.1
@@ -40,7 +46,7 @@ def finetune(
         table = in_time_order(data)
         tuned = model.copy()
         account = Account()
-        is_table = isinstance(model.net, TableNet)
+        is_table = model.net.view == "table"
         if not is_table:
             network = require_network(network)
             table = _without_bad_analyses(model, network, table, account)
@@ -49,42 +55,45 @@ def finetune(
         if is_table and target is None and network is not None:
             sources = tuple(network.node["id"][network.node.of_kind("source")] + ".")
             target = [c for c in table.filter(like=CALORIFIC) if not c.startswith(sources)]
-
-        def prepared(module: Calorific) -> CalorificData:
-            view: Any = "table" if is_table else "transport"
-            targets = [target] if isinstance(target, str) else target
-            data = CalorificData("yours", view=view, targets=targets, origins=240, batch_size=64)
-            data.record, data.shares, data.carrier = (
-                Record(network, table, table),
-                (VALIDATION_SHARE, 0),
-                module,
-            )
-            return data
-
-        first = prepared(model.copy())
+        record = Record(network, table, table)
+        targets = [target] if isinstance(target, str) else target
+        first = _prepared(model.copy(), record, targets)
         if is_table:
-            first.setup("fit")
-            net: Any = tuned.net
-            net.adapt(first.train_dataloader())
-        before = validate(tuned, first)
+            adapt(tuned, first)
+        start = validate(tuned, first)
+        before = held_out_scores(tuned, first)
+        last = first
         if not is_table and network is not None:
-            tuned.volumes = fit_volumes(
-                model, network, table[: int(len(table) * (1 - VALIDATION_SHARE))]
-            )
-        tuned.learning_rate = 2e-3 if is_table else 5e-4
+            training = table[: int(len(table) * (1 - VALIDATION_SHARE))]
+            tuned.volumes = fit_volumes(model, network, training)
+            last = _prepared(tuned, record, targets)
+        tuned.learning_rate = tuned.net.tuning_rate
         steps = steps or (1000 if is_table else 200)
-        result = train_keeping_best(
-            tuned, first if is_table else prepared(tuned), steps, progress, (_WATCHED,)
-        )
-    result, notes = result._replace(before=before), []
-    if not is_table and not result.after[_WATCHED] < before[_WATCHED]:
-        tuned, result, notes = model.copy(), result._replace(after=before), [UNCHANGED]
+        result = train_keeping_best(tuned, last, steps, progress, (_WATCHED,))
+        notes = []
+        if is_table or result.after[_WATCHED] < start[_WATCHED]:
+            after = held_out_scores(tuned, last)
+        else:
+            tuned = model.copy()
+            after = before
+            notes.append(UNCHANGED)
     pipes = pd.DataFrame({"volume_over_file": tuned.volumes}, dtype=float)
     tables = {"pipes": pipes.sort_values("volume_over_file", key=lambda v: -np.abs(np.log(v)))}
-    title = "MAPE in % of forecasts up to 15 h ahead, on the last fifth of your data (held out):"
-    scores = result.scores("last_value", "mape_pct", CALORIFIC)
+    title = "MAPE in % of forecasts up to 15 h ahead, on the last tenth of your data (held out):"
+    scores = score_table(before, after, "last_value", "mape_pct", CALORIFIC)
     tuned.card["finetune"] = Report(title, scores, notes, tables, account.table()).to_json()
     return tuned
+
+
+def _prepared(carrier: Calorific, record: Record, targets: list[str] | None) -> CalorificData:
+    """Of the last fifth, the first half chooses the model and the second only scores it."""
+    data = CalorificData("yours", view=carrier.net.view, targets=targets, batch_size=64)
+    data.origins = 240
+    data.scored_origins = 30
+    data.record = record
+    data.shares = VALIDATION_SHARE / 2, VALIDATION_SHARE / 2
+    data.carrier = carrier
+    return data
 
 
 def _without_bad_analyses(

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from gaszoo.engine.tracking import terminal_bases
 from gaszoo.errors import InputError, located, name_some, source_of
@@ -24,10 +24,9 @@ from gaszoo.models.calorific.inputs import (
     read_inputs,
     with_sound_readings,
 )
+from gaszoo.models.calorific.net import CalorificNet, TableBatch, TransportBatch
 from gaszoo.models.calorific.outcome import Outlook, QualityForecast
 from gaszoo.models.calorific.table_forecast import from_table
-from gaszoo.models.calorific.table_net import TableBatch, TableNet
-from gaszoo.models.calorific.transport_net import TransportBatch
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
 from gaszoo.tables.resample import rows_at
@@ -44,12 +43,13 @@ class Calorific(ZooModule):
     """Forecasts the calorific value of the gas that users will receive.
 
     Args:
-        net: A `TransportNet`, which needs the network, or a `TableNet`, which does not.
+        net: A `CalorificNet`. `TransportNet` needs the gas network, and `TableNet` does not.
         learning_rate: The peak of a one-cycle schedule.
         weight_decay: AdamW's weight decay.
     """
 
     task = "calorific"
+    contract = CalorificNet
     architectures: ClassVar[Mapping[str, str]] = {
         "TransportNet": "gaszoo.models.calorific.transport_net",
         "TableNet": "gaszoo.models.calorific.table_net",
@@ -57,7 +57,7 @@ class Calorific(ZooModule):
     baseline_name = "last_value"
 
     def __init__(
-        self, net: nn.Module, learning_rate: float = 3e-3, weight_decay: float = 0.0
+        self, net: CalorificNet, learning_rate: float = 3e-3, weight_decay: float = 0.0
     ) -> None:
         super().__init__(net, learning_rate, weight_decay)
         self.volumes: dict[str, float] = {}
@@ -69,10 +69,9 @@ class Calorific(ZooModule):
         self.volumes = fitted.get("volumes", {})
 
     def compare(self, batch: TableBatch | TransportBatch) -> tuple[Tensor, dict[str, Comparison]]:
-        net: Any = self.net
-        if isinstance(batch, TableBatch) != isinstance(net, TableNet):
-            raise InputError("these weights need the other task's view; use their own recipe")
-        forecast, loss = net.forecast_and_loss(batch)
+        if batch.view != self.net.view:
+            raise InputError(f"this network needs --data.view {self.net.view}, not {batch.view}")
+        forecast, loss = self.net.forecast_and_loss(batch)
         last = batch.last.view(len(forecast), 1, -1).expand_as(forecast)
         return loss, {
             CALORIFIC: Comparison(forecast.detach(), batch.target.view_as(forecast), last, 1.0)
@@ -93,7 +92,7 @@ class Calorific(ZooModule):
             history = in_time_order(history)
         with located(source_of(future, "future")):
             future = checked_future(future, history.index[-1], 3600.0, HORIZON_H)
-        if isinstance(self.net, TableNet):
+        if self.net.view == "table":
             return from_table(self.net, history, future)
 
         network = require_network(network)
@@ -108,11 +107,13 @@ class Calorific(ZooModule):
         inputs.enter(account, "history")
 
         nodes = network.node.of_kind("user", "junction")
-        evidence = (torch.from_numpy(part) for part in gather_evidence(carried, inputs, nodes))
+        weights = next(self.parameters())
+        evidence = (
+            torch.from_numpy(x).to(weights) for x in gather_evidence(carried, inputs, nodes)
+        )
         with torch.no_grad():
-            centre, scale = (
-                x.cpu().numpy().T for x in self.net(*(e.float().to(self.device) for e in evidence))
-            )
+            found = self.net(TransportBatch._make([*evidence, torch.empty(0), torch.empty(0)]))
+        centre, scale = (part.cpu().numpy().T for part in found)
         grid_s = inputs.commands.seconds[inputs.seen :]
         transit_s = grid_s[:, None] - 3600 * carried.entered_h[-len(grid_s) :, nodes]
         early_s = _TRANSIT_DOUBT * transit_s

@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from gaszoo.errors import InputError
 from gaszoo.intake.account import Account
-from gaszoo.models.calorific.transport_net import STUDENT_DEGREES
+from gaszoo.models.calorific.net import STUDENT_DEGREES
 from gaszoo.results.forecast import Forecast
 from gaszoo.tables.resample import rows_at
 

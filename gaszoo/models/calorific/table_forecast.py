@@ -1,5 +1,7 @@
 """Forecasts by a network that reads a table's columns by their names, and knows no gas network."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import torch
@@ -8,8 +10,8 @@ from gaszoo.errors import InputError, located, name_some, source_of, suggest
 from gaszoo.intake.account import Account, Meaning
 from gaszoo.intake.kinds import screen_by_name
 from gaszoo.intake.names import refuse_unusable_future
+from gaszoo.models.calorific.net import TableBatch
 from gaszoo.models.calorific.outcome import Outlook, QualityForecast
-from gaszoo.models.calorific.table_net import TableNet
 from gaszoo.tables.resample import hourly_before
 
 # Enough for a column's habits to show.
@@ -17,7 +19,7 @@ _SCREENED_SPAN = pd.Timedelta(days=14)
 _INPUT = Meaning("an input, as it stands")
 
 
-def from_table(net: TableNet, history: pd.DataFrame, future: pd.DataFrame) -> QualityForecast:
+def from_table(net: Any, history: pd.DataFrame, future: pd.DataFrame) -> QualityForecast:
     """Both tables are in time order. Of `future`, only the times count."""
     account = Account()
     with located(source_of(future, "future")):
@@ -37,14 +39,18 @@ def from_table(net: TableNet, history: pd.DataFrame, future: pd.DataFrame) -> Qu
         blank = inputs.columns[inputs.isna().all()]
         for name in blank:
             account.remark("history", name, "it has no value, so its usual one is taken")
+    window = torch.tensor(inputs.to_numpy())[None].to(next(net.parameters()))
+    unknown = torch.empty(0)
     with torch.no_grad():
-        hourly = net(torch.tensor(inputs.to_numpy())[None].to(net.input_scaler.middle))[0]
+        hourly = net(TableBatch(window, unknown, unknown, net.columns, net.targets))[0]
     seconds = 3600.0 * np.arange(1, net.horizon + 1)
     outlook = Outlook(list(net.targets), seconds, hourly.double().cpu().numpy())
     return QualityForecast(history, future.index, outlook, account)
 
 
-def _require_columns(net: TableNet, history: pd.DataFrame) -> None:
+def _require_columns(net: Any, history: pd.DataFrame) -> None:
+    if not net.columns:
+        raise InputError("this model is untrained; run finetune on your table first")
     absent = [name for name in net.columns if name not in history]
     if absent:
         others = [str(name) for name in history.columns.difference(list(net.columns))]
@@ -56,7 +62,7 @@ def _require_columns(net: TableNet, history: pd.DataFrame) -> None:
         )
 
 
-def _screened_end(net: TableNet, history: pd.DataFrame, account: Account) -> pd.DataFrame:
+def _screened_end(net: Any, history: pd.DataFrame, account: Account) -> pd.DataFrame:
     """Older rows stay, for a column that is logged only when it changes."""
     table = history[list(net.columns)]
     end = table.index[-1]

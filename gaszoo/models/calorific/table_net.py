@@ -2,25 +2,17 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gaszoo.training.architecture import Architecture
+from gaszoo.models.calorific.net import CalorificNet, TableBatch
 from gaszoo.training.scalers import Fitted, MinMax
 
 Kind = Literal["cnn_lstm", "lstm", "cnn", "bpnn", "svr"]
 _SVR_GAMMA, _SVR_PENALTY, _SVR_SAMPLES = 0.01, 40.0, 4000
-
-
-class TableBatch(NamedTuple):
-    inputs: Tensor  # [B, lookback, columns]
-    target: Tensor  # [B, horizon, targets]
-    last: Tensor  # [B, targets]
-    columns: tuple[str, ...]
-    targets: tuple[str, ...]
 
 
 class ReluLSTM(nn.Module):
@@ -60,7 +52,7 @@ class _SupportVectors(Fitted):
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def _kernel(self, x: Tensor) -> Tensor:
-        return (-_SVR_GAMMA * torch.cdist(x.flatten(1).float(), self.vectors) ** 2).exp()
+        return (-_SVR_GAMMA * torch.cdist(x.flatten(1).to(self.vectors), self.vectors) ** 2).exp()
 
     def fit(self, x: Tensor, y: Tensor) -> None:
         from sklearn.svm import SVR
@@ -76,7 +68,7 @@ class _SupportVectors(Fitted):
         return self._kernel(x) @ self.duals + self.bias
 
 
-class TableNet(Architecture):
+class TableNet(CalorificNet):
     """Maps the last hours of a table's columns to the next hours of its targets.
 
     Args:
@@ -88,6 +80,7 @@ class TableNet(Architecture):
         targets: The columns to forecast.
     """
 
+    view = "table"
     from_data = ("columns", "targets")
 
     def __init__(
@@ -165,13 +158,16 @@ class TableNet(Architecture):
             )
 
     def _scaled_forecast(self, inputs: Tensor) -> Tensor:
-        return self.layers(_unit(self.input_scaler, inputs)).view(len(inputs), self.horizon, -1)
+        scaled = _unit(self.input_scaler, inputs)
+        return self.layers(scaled).view(len(inputs), self.horizon, -1).to(scaled.dtype)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.target_scaler.restore(2 * self._scaled_forecast(inputs).float() - 1)
+    def forward(self, batch: TableBatch) -> Tensor:
+        """The targets [B, horizon, targets]."""
+        return self.target_scaler.restore(2 * self._scaled_forecast(batch.inputs) - 1)
 
     def forecast_and_loss(self, batch: TableBatch) -> tuple[Tensor, Tensor]:
-        scaled = self._scaled_forecast(batch.inputs).float()
+        """With the paper's mean squared error."""
+        scaled = self._scaled_forecast(batch.inputs)
         error = (scaled - _unit(self.target_scaler, batch.target))[~batch.target.isnan()]
         return self.target_scaler.restore(2 * scaled - 1), (error**2).mean()
 

@@ -1,32 +1,22 @@
 """`calorific-15h`'s network: weights on what plain transport may have missed, and a spread."""
 
-from typing import NamedTuple
-
-import torch
 from torch import Tensor, nn
 
 from gaszoo.models.calorific.evidence import FEATURES, SIGNALS, SIZES
-
-STUDENT_DEGREES = 3.0
-
-
-class TransportBatch(NamedTuple):
-    """One row per node and origin: `Evidence`, then the truth [B, leads] and the last value [B]."""
-
-    carried: Tensor
-    signals: Tensor
-    sizes: Tensor
-    features: Tensor
-    target: Tensor
-    last: Tensor
+from gaszoo.models.calorific.net import CalorificNet, TransportBatch
 
 
-class TransportNet(nn.Module):
-    """Shared by every node and lead time, so its weights hold no topology."""
+class TransportNet(CalorificNet):
+    """Shared by every node and lead time, so its weights hold no topology.
+
+    Args:
+        width: Of the hidden layers.
+    """
+
+    tuning_rate = 5e-4
 
     def __init__(self, width: int = 96) -> None:
         super().__init__()
-        self.settings = {"width": width}
         head = nn.Linear(width, SIGNALS + SIZES)
         nn.init.zeros_(head.weight)
         nn.init.zeros_(head.bias)
@@ -34,22 +24,9 @@ class TransportNet(nn.Module):
             nn.Linear(FEATURES, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU(), head
         )
 
-    def forward(
-        self, carried: Tensor, signals: Tensor, sizes: Tensor, features: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: TransportBatch) -> tuple[Tensor, Tensor]:
         """The centre and scale of a Student's t distribution, in MJ/m3."""
-        weights, spreads = self.layers(features).float().split([SIGNALS, SIZES], dim=-1)
-        scale = (nn.functional.softplus(spreads - 3) * sizes).sum(-1) + 1e-5
-        return carried + (weights * signals).sum(-1), scale
-
-    def forecast_and_loss(self, batch: TransportBatch) -> tuple[Tensor, Tensor]:
-        centre, scale = self(*batch[:4])
-        known = ~batch.target.isnan()
-        error, scale = (centre - batch.target.nan_to_num())[known].float(), scale[known]
-        surprise = (
-            scale.log()
-            + (STUDENT_DEGREES + 1) / 2 * ((error / scale) ** 2 / STUDENT_DEGREES).log1p()
-        )
-        # The likelihood forgives outliers, but the bill does not.
-        size = torch.linalg.vector_norm(batch.sizes, dim=-1)[known]
-        return centre[..., None], (surprise + 4 * error.abs() / (size + 0.01)).mean()
+        outputs = self.layers(batch.features).to(batch.carried.dtype)
+        weights, spreads = outputs.split([SIGNALS, SIZES], dim=-1)
+        scale = (nn.functional.softplus(spreads - 3) * batch.sizes).sum(-1) + 1e-5
+        return batch.carried + (weights * batch.signals).sum(-1), scale
