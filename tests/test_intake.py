@@ -7,6 +7,7 @@ from builders import network, pipe, schedule
 
 import gaszoo
 from gaszoo.cli.main import main
+from gaszoo.intake.account import summary
 
 METERS = ["suction.pressure_bar", "highlands.pressure_bar", "steelworks.pressure_bar"]
 
@@ -130,6 +131,26 @@ def test_a_bad_reading_in_a_sparse_history(model, days, factor, row, rows):
     )
     assert left_out(forecast) == {METERS[1]: 1}
     assert worst_bar(forecast, sound.point) < 0.02
+
+
+@pytest.mark.parametrize("column", ["fork.pressure_bar", "city.pressure_bar"])
+@pytest.mark.parametrize("factor", [0.5, 14.5])
+def test_a_meter_that_is_always_wrong_in_a_complete_history(model, days, column, factor):
+    net, commands, states = days
+    history = scaled(states[:40], column, slice(None), factor)
+    forecast = model.forecast(history, commands[40:52], network=net)
+    assert left_out(forecast) == {column: 40}
+    assert worst_bar(forecast, states) < 0.1
+
+
+def test_a_wild_flow_at_a_source_with_no_meter_of_its_own(model, days):
+    net, commands, states = days
+    history = scaled(states[:40], "coast.inflow_kg_s", [-1], 10)
+    history["terminal.injection_kg_s"] = np.nan
+    forecast = model.forecast(history, commands[40:52], network=net)
+    assert left_out(forecast) == {"coast.inflow_kg_s": 1}
+    assert "blank throughout" in summary(forecast.inputs)
+    assert worst_bar(forecast, states) < 0.1
 
 
 def test_a_frozen_meter_in_a_complete_history(model, days):

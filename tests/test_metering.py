@@ -165,6 +165,15 @@ def test_the_bill_is_in_the_users_units(model):
     assert gaszoo.simulate(net, table)["u.calorific_value_kwh_nm3"].iloc[-1] == pytest.approx(11.3)
 
 
+def test_finetuning_neither_learns_nor_scores_calibration_gas(model, line):
+    net, record, _ = line
+    faulty = changed(record, f"u1.{CV}", slice(10, None, 24), 36.1).assign(operator="A")
+    report = gaszoo.finetune(model, faulty[:150], network=net, steps=2, progress=False).report
+    assert report.inputs.set_index("column")["left_out"][f"u1.{CV}"] == 6
+    assert report.inputs["used"].tolist() == [True] * 5 + [False]
+    assert report.scores["after"].item() < 0.2
+
+
 def test_mistakes(model, line):
     net, record, states = line
     ahead = states[ROWS + 1 :]

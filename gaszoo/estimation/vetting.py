@@ -119,7 +119,7 @@ def _merely_measured(network: Network, logged: Logged, suspects: np.ndarray) -> 
 
 def _worth_screening(series: np.ndarray, quantity: Quantity) -> np.ndarray:
     """Most series neither jump, nor rest, nor only rise. One that changes sign has no habit."""
-    held = pd.DataFrame(series).ffill().to_numpy()
+    held = faults.held_over_blanks(series)
     steps = np.where(np.isnan(series[1:]), np.nan, np.diff(held, axis=0))
     count = (~np.isnan(steps)).sum(axis=0)
     moves = (np.abs(steps) > 0).sum(axis=0)

@@ -178,11 +178,13 @@ def judged(analyses: Analyses, expected: np.ndarray, nodes: np.ndarray) -> Analy
     first = len(analyses.times) - len(expected)
     seconds = elapsed_seconds(analyses.times)[first:]
     readings = analyses.values[first:, nodes]
-    held = pd.DataFrame(readings - expected).ffill().to_numpy()
-    repeats = (pd.DataFrame(readings).ffill().to_numpy()[:-1] == readings[1:]).sum(axis=0)
-    is_odd = (np.abs(np.diff(held, axis=0)) > _LEAST_JUMP).any(axis=0) | (repeats >= 3)
-    is_odd |= (np.abs(held) > _GROSS * expected).any(axis=0)
-    is_odd &= (np.abs(held) > 1e-3).any(axis=0)
+    misfit = faults.held_over_blanks(readings - expected)
+    steps = np.diff(faults.held_over_blanks(readings), axis=0)
+    surprise = np.abs(np.diff(misfit, axis=0))
+    jumps = (np.abs(steps) > _LEAST_JUMP) & (surprise > 0.5 * np.abs(steps))
+    repeats = (steps == 0) & ~np.isnan(readings[1:]) & (np.abs(misfit[1:]) > 2e-3)
+    is_odd = jumps.any(axis=0) | (repeats.sum(axis=0) >= 3)
+    is_odd |= (np.abs(misfit) > _GROSS * expected).any(axis=0)
     causes = analyses.causes.copy()
     for at in np.flatnonzero(is_odd):
         rows = np.flatnonzero(~np.isnan(readings[:, at]))

@@ -18,6 +18,7 @@ from gaszoo.network.network import Network
 _PRESSURE_SLACK = 0.015
 _DROP_SLACK = 0.3
 _FLOW_SLACK = 0.08
+_LEAST_FLOW_SLACK = 0.03
 # No error in a network's file explains a miss of this share of the gauge pressure.
 _GROSS = 0.25
 _MOVED = 2e-4
@@ -88,6 +89,12 @@ def _check_pressures(network: Network, values: np.ndarray, wrong: np.ndarray) ->
     has_wrong_flow = wrong[:, layout.inflow] | wrong[:, layout.outflow]
     miss_bar[:, : len(layout.pipes)][has_wrong_flow] = np.nan
     broken &= ~np.isnan(miss_bar)
+    kept = ~broken[-1] & ~np.isnan(miss_bar[-1])
+    is_vouched = np.zeros(len(network.node), bool)
+    held = np.r_[layout.terminals, network.link_to[layout.devices[: layout.regulators.stop]]]
+    set_bar = values[-1, slots_of(network).setpoints][PRESSURE::3]
+    is_vouched[held[np.abs(values[-1, held] - set_bar) < _PRESSURE_SLACK * set_bar]] = True
+    is_vouched[np.r_[links.start[kept], links.end[kept]]] = True
     is_doubtful = False
     for node in np.unique(np.r_[links.start, links.end][np.tile(broken.any(axis=0), 2)]):
         own = np.flatnonzero((links.start == node) | (links.end == node))
@@ -106,16 +113,8 @@ def _check_pressures(network: Network, values: np.ndarray, wrong: np.ndarray) ->
         if outvoted.all() and least_miss[best] > _GROSS * abs(bar[best] - network.air_bar[node]):
             is_doubtful = True
             others = np.where(links.start[own] == node, links.end[own], links.start[own])
-            if len(own) > 1 and _others_are_vouched_for(links, broken, miss_bar, others):
-                wrong[:, node] = True
+            wrong[:, node] |= is_vouched[others].any() and not is_vouched[node]
     return is_doubtful
-
-
-def _others_are_vouched_for(
-    links: _Links, broken: np.ndarray, miss_bar: np.ndarray, others: np.ndarray
-) -> bool:
-    kept = ~broken[-1] & ~np.isnan(miss_bar[-1])
-    return bool(np.isin(others, np.r_[links.start[kept], links.end[kept]]).any())
 
 
 def _pressure_misses(network: Network, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -130,7 +129,7 @@ def _pressure_misses(network: Network, values: np.ndarray) -> tuple[np.ndarray, 
     slack_bar = _PRESSURE_SLACK * np.abs(gauge_bar) + 1e-3
 
     mean_bar = (start_bar[:, pipes] + end_bar[:, pipes]) / 2
-    typical_bar = mean_bar[-1].mean() if mean_bar.size else 1.0
+    typical_bar = min(mean_bar[-1].mean(), network.gas.fitted_up_to_bar) if mean_bar.size else 1.0
     density = mean_bar * np.polyval(network.gas.density_polynomial[::-1], typical_bar)
     inflow = values[:, layout.inflow]
     outflow = values[:, layout.outflow]
@@ -193,10 +192,16 @@ def _check_flows(network: Network, values: np.ndarray, wrong: np.ndarray) -> boo
     np.copyto(terminals, values[:, commanded].T, where=stands_in)
     imbalance = signs @ flows
     typical_kg_s = np.abs(values[-1, layout.inflow]).mean() if len(layout.pipes) else 1.0
-    slack = _FLOW_SLACK * (sizes @ np.abs(flows)) + 0.02 * min(typical_kg_s, 50) + 1e-6
+    passing = sizes @ np.abs(flows)
+    # Meters that agree well everywhere else are held to it.
+    is_known = ~np.isnan(imbalance[:, 0])
+    scatter = np.abs(imbalance[is_known, 0]).sum() / (passing[is_known, 0].sum() + 1e-9)
+    share = min(max(8 * scatter, _LEAST_FLOW_SLACK), _FLOW_SLACK)
+    slack = share * passing + 0.02 * min(typical_kg_s, 50) + 1e-6
     broken = np.abs(imbalance) > slack
+    is_doubtful = bool(np.isnan(imbalance).any()) and _has_wild_flow(network, values, typical_kg_s)
     if not broken.any():
-        return False
+        return is_doubtful
 
     numbers = np.arange(layout.inflow.start, layout.states)
     twins = np.full(values.shape, np.nan)
@@ -204,7 +209,6 @@ def _check_flows(network: Network, values: np.ndarray, wrong: np.ndarray) -> boo
     twins[:, layout.outflow] = values[:, layout.inflow]
     twins[:, layout.terminal_flow] = np.where(stands_in.T, np.nan, values[:, commanded])
     twins = twins[:, numbers].T
-    is_doubtful = False
     for site in np.flatnonzero(broken.any(axis=1)):
         is_doubtful |= bool(broken[site].all())
         terms = slice(signs.indptr[site], signs.indptr[site + 1])
@@ -227,6 +231,15 @@ def _check_flows(network: Network, values: np.ndarray, wrong: np.ndarray) -> boo
             else:
                 wrong[row, slot] |= broken[site, row]
     return is_doubtful
+
+
+def _has_wild_flow(network: Network, values: np.ndarray, typical_kg_s: float) -> bool:
+    """Where a node's balance is not known: whether one end of a pipe is far beyond the other."""
+    layout = layout_of(network)
+    inflow = np.abs(values[:, layout.inflow])
+    outflow = np.abs(values[:, layout.outflow])
+    through_kg_s = np.minimum(inflow, outflow).max(axis=0)
+    return bool((np.maximum(inflow, outflow) > 2 * through_kg_s + typical_kg_s).any())
 
 
 def _is_empty(network: Network, values: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 FEWEST_READINGS = 8
 _DAY_S = 86400.0
@@ -15,6 +16,11 @@ _SENTINELS = np.array([*_NINES, *_FULL_REGISTERS, _LARGEST_NUMBER], np.float32)
 _BEYOND_HABIT = 3.0
 _BEYOND_HABIT_AT_AN_END = 2.5
 _RARE_SHARE = 0.02
+
+
+def held_over_blanks(values: np.ndarray) -> np.ndarray:
+    """[rows, series] with each blank given the value before it."""
+    return pd.DataFrame(values).ffill().to_numpy() if np.isnan(values).any() else values
 
 
 def is_code(values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Literal
 import pandas as pd
 
 from gaszoo.intake.account import Account, Meaning, rows_of
-from gaszoo.intake.columns import bind, slots_of
+from gaszoo.intake.columns import bind, column_names, slots_of
 from gaszoo.intake.quality import quality_columns
 from gaszoo.network.iso6976 import COMPONENTS
 from gaszoo.network.network import Network
@@ -35,14 +35,19 @@ def enter_table(
         is_plan: Whether only its commands are read, and not its states as well.
         quality: Whose gas quality is read.
     """
-    rows = partial(_rows, role, network, table.columns, is_plan, quality)
-    account.read(role, table.columns, rows)
+    account.read(role, table.columns, partial(_rows, role, network, table, is_plan, quality))
 
 
 def _rows(
-    role: str, network: Network, columns: pd.Index, is_plan: bool, quality: Quality
+    role: str, network: Network, table: pd.DataFrame, is_plan: bool, quality: Quality
 ) -> pd.DataFrame:
-    return _kept_rows(role, network, tuple(columns.tolist()), is_plan, quality)
+    rows = _kept_rows(role, network, column_names(table), is_plan, quality)
+    is_blank = pd.isna(table.iloc[-1:].to_numpy()[0]) & rows["used"].to_numpy()
+    if is_blank.any():
+        is_blank[is_blank] = table.loc[:, is_blank].isna().all()
+        rows = rows.copy()
+        rows.loc[is_blank, ["read_as", "used", "why"]] = "", False, "it is blank throughout"
+    return rows
 
 
 @lru_cache(maxsize=16)

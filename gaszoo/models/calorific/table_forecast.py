@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from gaszoo.errors import InputError, located, name_some, source_of, suggest
+from gaszoo.errors import InputError, located, name_some, source_of
 from gaszoo.intake.account import Account, Meaning
 from gaszoo.intake.kinds import screen_by_name
 from gaszoo.intake.names import refuse_unusable_future
@@ -53,12 +53,9 @@ def _require_columns(net: Any, history: pd.DataFrame) -> None:
         raise InputError("this model is untrained; run finetune on your table first")
     absent = [name for name in net.columns if name not in history]
     if absent:
-        others = [str(name) for name in history.columns.difference(list(net.columns))]
-        hint = suggest(absent[0], others) if len(absent) == 1 else ""
         raise InputError(
             f"these weights read other columns, such as {name_some(absent, 3)} (the shipped ones "
             "fit gaszoo.calorific_case()); run finetune on your table first, or use calorific-15h"
-            + (hint and f".{hint}")
         )
 
 
