@@ -207,6 +207,19 @@ def test_a_plan_with_a_sentinel_or_the_wrong_sign_is_refused(days):
         gaszoo.simulate(net, commands[:3].assign(**{"city.demand_kg_s": -30}))
 
 
+def test_a_delivered_flow_that_stands_in_must_be_positive_too(days):
+    net, commands, _ = days
+    plan = commands[:3].drop(columns="city.demand_kg_s").assign(**{"city.delivered_kg_s": -30})
+    with pytest.raises(gaszoo.InputError, match="its sign"):
+        gaszoo.simulate(net, plan)
+
+
+def test_a_coarse_meter_on_the_measured_line_is_not_frozen(model, data):
+    net = gaszoo.read_network(data / "measured" / "network")
+    record = gaszoo.read_table(data / "measured" / "scada.csv")
+    assert not left_out(model.reconstruct(record, network=net))
+
+
 def test_a_set_point_logged_on_change_holds_in_a_record_and_ramps_in_a_schedule(model, days):
     net, commands, _ = days
     column = "station.set_outlet_pressure_bar"

@@ -73,7 +73,10 @@ def _refuse_negated_demand(
     slots = slots_of(network)
     users = layout_of(network).users
     demands = np.arange(slots.setpoints.start, slots.setpoints.stop)[FLOW::3][users]
-    for at in np.flatnonzero(np.isin(binding.slot, demands) & (given < 0).any(axis=0)):
+    delivered = np.arange(slots.setpoints.start)[layout_of(network).terminal_flow][users]
+    stand_ins = delivered[~np.isin(demands, binding.slot)]
+    is_demand = np.isin(binding.slot, np.r_[demands, stand_ins])
+    for at in np.flatnonzero(is_demand & (given < 0).any(axis=0)):
         series = given[~np.isnan(given[:, at]), at]
         if faults.is_negated(series):
             raise negated_column(table.columns[binding.position[at]])

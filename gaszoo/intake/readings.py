@@ -154,6 +154,6 @@ def stuck(readings: np.ndarray, simulated: np.ndarray, seconds: np.ndarray) -> n
         digit = jumps[jumps > 0].min() if len(starts) > 10 else 0.0
         lasted_s = seconds[rows[starts + counts - 1]] - seconds[rows[starts]]
         frozen = (counts > 3) & (lasted_s >= _STUCK_AFTER_S)
-        frozen &= moved > 3 * digit + 1e-3 * np.maximum(np.abs(values[starts]), 1)
+        frozen &= moved > 6 * digit + 1e-3 * np.maximum(np.abs(values[starts]), 1)
         found[rows, meter] = np.repeat(frozen, counts)
     return found
