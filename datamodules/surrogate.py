@@ -26,6 +26,8 @@ from gaszoo.training.data import SPLITS, Labels, ZooData, share_of
 
 _log = logging.getLogger("lightning.pytorch")
 _BUILT_IN = {"demo": demo_case, "paper": paper_case}
+# A trial run needs some to spare, since a scenario that curtails a user is dropped.
+_FEWEST = 3
 
 
 class Windows(Dataset[Window]):
@@ -148,13 +150,14 @@ class SurrogateData(ZooData):
     def _jobs(self, split: str) -> list[tuple[Network, Commands]]:
         if self.network != "random":
             case = self.case or self._case()
-            # Some to spare, since a scenario that curtails a user is dropped.
-            count = self.needed(self.scenarios, each_batch=10, least=20)
+            count = self.needed(self.scenarios, each_batch=10, least=10 * _FEWEST)
             drawn = self._draw(case, count, self.variation, self.seed)
-            return [drawn[i] for i in share_of(count, split)]
+            numbers = share_of(count, split)
+            return [drawn[i] for i in numbers[: self.needed(len(numbers), least=_FEWEST)]]
         jobs = []
         numbers = share_of(self.networks, split)
-        for number in tqdm(numbers[: self.needed(len(numbers), least=3)], "Networks", disable=None):
+        needed = self.needed(len(numbers), least=_FEWEST)
+        for number in tqdm(numbers[:needed], "Networks", disable=None):
             seed = self.seed * 1_000_000 + number
             variation = self._training_variation(number) if split == "train" else self.variation
             each = max(self.scenarios // self.networks, 1)
