@@ -133,7 +133,7 @@ def test_a_large_file_keeps_tags_and_dates_that_look_like_numbers(tmp_path):
     rows = "".join(f"{day:%Y%m%d},{tag},1.5\n" for day in days for tag in ("007", "008"))
     table = read(tmp_path, "date,tag,value\n" + rows)
     assert list(table) == ["007", "008"]
-    assert table.index.equals(days)
+    assert list(table.index) == list(days)
 
 
 def test_amounts_with_their_unit_in_the_next_column_are_summed(data):

@@ -63,7 +63,7 @@ def test_spellings(tmp_path, stamp, expected):
 )
 def test_written_times_read_back(start, date, clock):
     times = pd.date_range(start.replace(microsecond=0), periods=40, freq="17h")
-    assert parse_times(pd.Series(times.strftime(date + clock)), dayfirst=True).equals(times)
+    assert list(parse_times(pd.Series(times.strftime(date + clock)), dayfirst=True)) == list(times)
 
 
 def test_an_offset_that_changes_with_the_clocks_is_no_period(tmp_path):
@@ -107,7 +107,7 @@ def test_refused(tmp_path, stamps, options, message):
 )
 @pytest.mark.parametrize("order", [list, sorted])
 def test_sound_dates_raise_no_alarm(tmp_path, days, order):
-    assert times_of(tmp_path, order(days.strftime("%d/%m/%Y")), dayfirst=True).equals(days)
+    assert list(times_of(tmp_path, order(days.strftime("%d/%m/%Y")), dayfirst=True)) == list(days)
 
 
 @pytest.mark.parametrize(
@@ -130,14 +130,14 @@ def test_sound_dates_raise_no_alarm(tmp_path, days, order):
 def test_dates_and_clocks_in_separate_columns(tmp_path, header, row, time):
     rows = [row.format(d="15.01.2024", h=f"{h:02}", e=f"{h + 1:02}") + f";{h},5" for h in (6, 7, 8)]
     table = read(tmp_path, "\n".join([f"{header};Volume", *rows]), time=time)
-    assert table.index.equals(pd.date_range("2024-01-15 06:00", periods=3, freq="h"))
+    assert list(table.index) == list(pd.date_range("2024-01-15 06:00", periods=3, freq="h"))
     assert table["Volume"].tolist() == [6.5, 7.5, 8.5]
 
 
 def test_a_gas_days_hours_after_midnight_are_on_the_next_date(tmp_path):
     times = pd.date_range("2026-01-13 06:00", periods=48, freq="h")
     rows = [f"{time - pd.Timedelta(hours=6):%Y-%m-%d},{time:%H:%M},1" for time in times]
-    assert read(tmp_path, "\n".join(["Gas day,Hour,a", *rows])).index.equals(times)
+    assert list(read(tmp_path, "\n".join(["Gas day,Hour,a", *rows])).index) == list(times)
 
 
 def test_a_header_that_says_utc_is_believed_over_the_local_zone(tmp_path):
