@@ -17,8 +17,7 @@ import gaszoo
 from gaszoo.models.demand.degree_days import degree_day_forecast
 from gaszoo.models.demand.panel import Asked, Reading
 from gaszoo.models.demand.reading import read_record
-from gaszoo.models.demand.scoring import replay_forecasts, score_forecasts
-from gaszoo.operations.backtest import forecaster_of
+from gaszoo.models.demand.scoring import forecaster_of, replay_forecasts, score_forecasts
 
 SETS = {
     "france-hourly": ("FR", "Europe/Paris", "2019-01-01", "2020-01-04"),

@@ -12,13 +12,13 @@ from tqdm.auto import tqdm
 
 from gaszoo.errors import InputError
 from gaszoo.formats.read import read_network
-from gaszoo.intake.account import Account
 from gaszoo.models.demand.checks import screened
 from gaszoo.models.demand.evidence import gather_evidence
 from gaszoo.models.demand.net import EvidenceBatch
 from gaszoo.models.demand.panel import HOURLY, Pace, Panel, Reading
 from gaszoo.models.demand.reading import read_record
 from gaszoo.models.demand.topology import downstream_edges, nearest_users
+from gaszoo.models.demand.weather import with_derived_drivers
 from gaszoo.network.network import Network
 from gaszoo.scenarios.demand import KINDS, generate_demand
 from gaszoo.scenarios.supply_cases import demand_case
@@ -128,11 +128,10 @@ class DemandData(ZooData):
         panel: Panel,
         network: Network | None,
         weight: float = 1.0,
-        account: Account | None = None,
     ) -> Panel:
         """Screening looks at a reading's neighbours, so only the training rows get all of it."""
         training = share_of(panel.seen, "train", self.val, self.test).stop
-        sound = screened(replace(panel, seen=max(training, 1)), account, "data")
+        sound = screened(replace(panel, seen=max(training, 1)))
         panel = replace(sound, seen=panel.seen)
         if network is not None:
             panel = replace(panel, neighbours=nearest_users(network, panel.names))
@@ -310,7 +309,7 @@ class DemandData(ZooData):
             ]
             view, truth = view.of(some), truth[:, some]
         if view.names:
-            evidence, _ = gather_evidence(view)
+            evidence, _ = gather_evidence(with_derived_drivers(view))
             # A table's large series count for more, and an erratic series for less.
             sizes = np.sqrt(evidence.level / evidence.level.mean()).clip(0.4, 1.6) if split else 0.7
             weight = sizes / np.sqrt(evidence.level * evidence.spread + 1e-30)

@@ -28,6 +28,7 @@ from .models.demand.net import DemandNet as DemandNet
 from .operations.backtest import backtest as backtest
 from .operations.explain import explain as explain
 from .operations.metering import metering as metering
+from .operations.peak_demand import peak_demand as peak_demand
 from .operations.supply.assess import assess as assess
 from .results.check import check as check
 from .scenarios.arima import imitate as imitate

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -108,8 +109,9 @@ def plan(options: Namespace) -> None:
 
 def _keywords(options: Namespace, model: Any = None) -> dict[str, Any]:
     """The options that were given. Only the demand tasks take a calendar."""
-    is_demand = getattr(model, "task", None) in ("demand", "load")
-    names = ("target", "country", "columns", "start_hour", "timezone")
+    is_demand = options.command == "peak" or getattr(model, "task", None) in ("demand", "load")
+    names = ["target", "country", "columns", "start_hour", "timezone"]
+    names += ["weather", "weather_archive", "capacity"]
     given = {name: value for name in names if (value := getattr(options, name, None)) is not None}
     if not is_demand:
         takes_target = options.command == "finetune" and model.task == "calorific"
@@ -127,7 +129,17 @@ def _keywords(options: Namespace, model: Any = None) -> dict[str, Any]:
         given["columns"] = {
             w.rpartition("=")[0] or w: w.rpartition("=")[2] for w in given["columns"]
         }
-    return given | ({"network": gaszoo.read_network(options.network)} if options.network else {})
+    if "capacity" in given:
+        given["capacity"] = _pairs("--capacity", "NAME=NUMBER", given["capacity"], float)
+    network = getattr(options, "network", None)
+    return given | ({"network": gaszoo.read_network(network)} if network else {})
+
+
+def _pairs(option: str, form: str, words: list[str], read: Callable[[str], Any]) -> dict[str, Any]:
+    try:
+        return {name: read(value) for name, value in (word.split("=") for word in words)}
+    except ValueError:
+        raise gaszoo.InputError(f"{option} takes {form}, not {' '.join(words)}") from None
 
 
 def _model(options: Namespace, *tasks: str) -> Any:
@@ -151,7 +163,17 @@ def _show(table: pd.DataFrame, index: bool = True) -> None:
 
 def forecast(options: Namespace) -> None:
     model = gaszoo.load(options.model)
+    _write_forecast(model.forecast(*_inputs(options), **_keywords(options, model)), options)
+
+
+def totals(options: Namespace) -> None:
+    groups = _pairs("--group", "NAME=USER,USER", options.group, lambda users: users.split(","))
+    model = _model(options, "demand", "load")
     result = model.forecast(*_inputs(options), **_keywords(options, model))
+    _write_forecast(result.totals(groups, options.by), options)
+
+
+def _write_forecast(result: Any, options: Namespace) -> None:
     _account_for(result.inputs)
     output = Path(options.output)
     quantiles = {level: result.quantile(level) for level in options.quantiles}
@@ -255,19 +277,29 @@ def assess(options: Namespace) -> None:
 
 
 def backtest(options: Namespace) -> None:
-    model, chosen = _model(options, "demand", "load"), {"start": options.start, "by": options.by}
+    if options.no_weather and options.weather:
+        raise gaszoo.InputError("give --weather or --no-weather, not both")
+    model = _model(options, "demand", "load")
+    keywords: dict[str, Any] = {"weather": not options.no_weather} | _keywords(options, model)
     table = _table(options.data, options)
-    scores = gaszoo.backtest(
-        model, table, weather=not options.no_weather, **chosen, **_keywords(options, model)
-    )
+    scores = gaszoo.backtest(model, table, start=options.start, by=options.by, **keywords)
     _account_for(scores.inputs)
     print(scores.to_string(float_format="%.4g".__mod__))
     if options.output:
         gaszoo.write_table(scores.reset_index(), options.output, index=False)
 
 
+def peak(options: Namespace) -> None:
+    history = _table(options.history, options)
+    winters = _table(options.winters, options) if options.winters else None
+    found = gaszoo.peak_demand(history, winters, one_in=options.one_in, **_keywords(options))
+    _account_for(found.inputs)
+    found.save(options.output)
+    print(found)
+
+
 def explain(options: Namespace) -> None:
-    model = _model(options, "load")
+    model = _model(options, "demand", "load")
     found = gaszoo.explain(model, *_inputs(options), **_keywords(options, model))
     _account_for(found.inputs)
     found.save(options.output)

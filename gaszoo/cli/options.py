@@ -1,7 +1,7 @@
 """Every command's options."""
 
 import math
-from argparse import ArgumentParser, BooleanOptionalAction
+from argparse import ArgumentParser, BooleanOptionalAction, _ActionsContainer
 
 import gaszoo
 
@@ -40,7 +40,7 @@ def _model_options(command: ArgumentParser) -> None:
     _table_options(command)
 
 
-def _demand_options(command: ArgumentParser) -> None:
+def _demand_options(command: ArgumentParser, forecasts: bool = True) -> None:
     group = command.add_argument_group("demand and load")
     group.add_argument("--country", help="sets the holidays, as in FR or CA-SK")
     group.add_argument(
@@ -50,6 +50,20 @@ def _demand_options(command: ArgumentParser) -> None:
         "--columns", nargs="+", help="the drivers to use, or renamings such as Temp=temperature_c"
     )
     group.add_argument("--start-hour", type=float, help="of the gas day, local time (6)")
+    if forecasts:
+        _weather_options(group, "forecast")
+        group.add_argument(
+            "--capacity", nargs="+", help="the most that users take, as in plant=400"
+        )
+
+
+def _weather_options(group: _ActionsContainer, default: str) -> None:
+    group.add_argument(
+        "--weather",
+        choices=("forecast", "observed"),
+        help=f"allow for the error of a forecast, or take it as exact ({default})",
+    )
+    group.add_argument("--weather-archive", help="a table of past forecasts, with their `issued`")
 
 
 def _forecast_options(command: ArgumentParser, picture: str) -> None:
@@ -148,16 +162,35 @@ def parser() -> ArgumentParser:
 
     sub = command("backtest", "score a demand or load model on your own table")
     _model_options(sub)
-    _demand_options(sub)
+    _demand_options(sub, forecasts=False)
     sub.add_argument("--data", required=True, help="a table of demand and weather")
-    sub.add_argument("--start", help="the first day to score; by default the last fifth")
+    sub.add_argument(
+        "--start", help="the first day to score; by default after any tuning, or the last fifth"
+    )
+    _weather_options(sub, "observed")
     sub.add_argument(
         "--no-weather", action="store_true", help="withhold the weather after each origin"
     )
     sub.add_argument("--by", choices=("lead", "series", "origin", "heating"))
     sub.add_argument("--output", help=_TABLE)
 
-    sub = command("explain", "split a daily load forecast into named effects", _FOLDER)
+    sub = command("totals", "forecast demand by gas day, for users, groups and all", _TABLE)
+    _forecast_options(sub, "the totals")
+    _demand_options(sub)
+    sub.add_argument("--group", nargs="+", default=[], help="groups of users, as in north=a,b")
+    sub.add_argument("--by", choices=("gas_day", "row"), default="gas_day")
+    sub.add_argument(
+        "--quantiles", type=float, nargs="+", default=[], help="also write these, as OUTPUT-q0.95"
+    )
+
+    sub = command("peak", "the 1-in-20 peak day and the load-duration curve", _FOLDER)
+    sub.add_argument("--history", required=True, help="400 days or more of demand and temperature")
+    sub.add_argument("--winters", help="past years' temperatures; by default the history's")
+    sub.add_argument("--one-in", type=float, default=20, help="years, for a severe day (20)")
+    _table_options(sub)
+    _demand_options(sub, forecasts=False)
+
+    sub = command("explain", "split a demand or load forecast into named effects", _FOLDER)
     _forecast_options(sub, "")
     _demand_options(sub)
 

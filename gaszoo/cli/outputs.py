@@ -21,6 +21,7 @@ _WRITTEN_IN_FOLDERS = {
     "meter": ("gas-days.csv", "shares.csv", "off-spec.csv", "forecast.csv"),
     "assess": ("users.csv", "pipes.csv", "pressure-risk.csv", "outages.csv", "report.html"),
     "explain": ("effects.csv",),
+    "peak": ("peak.csv", "load-duration.csv"),
     "reproduce": (),
 }
 

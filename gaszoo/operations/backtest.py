@@ -11,26 +11,19 @@ from gaszoo.intake.account import with_inputs
 from gaszoo.models.demand.checks import screened
 from gaszoo.models.demand.degree_days import degree_day_forecast
 from gaszoo.models.demand.module import Demand
-from gaszoo.models.demand.panel import HOURLY, Asked, Panel
+from gaszoo.models.demand.panel import Panel
 from gaszoo.models.demand.reading import read_record
-from gaszoo.models.demand.scoring import Forecaster, replay_forecasts, score_forecasts
+from gaszoo.models.demand.scoring import (
+    Forecaster,
+    forecaster_of,
+    replay_forecasts,
+    score_forecasts,
+    spaced,
+)
 from gaszoo.models.demand.weather_error import USUAL, Archive, Source
 from gaszoo.network.network import Network
 
 _MOST_ORIGINS = 100
-
-
-def forecaster_of(model: Demand, network: Network | None = None) -> Forecaster:
-    """A model as `replay_forecasts` takes it."""
-
-    def forecast(view: Panel) -> tuple[np.ndarray, ...]:
-        # As in a forecast, a driver counts only if it is known ahead.
-        if model.reads == "known drivers" and np.isnan(view.drivers[view.seen :]).all():
-            view = view.without_drivers()
-        found = model.forecast_panel(view, Asked.steps_of(view, model.horizon), network)
-        return tuple(table.to_numpy() for table in (found.point, *found.interval(0.9)))
-
-    return forecast
 
 
 def backtest(
@@ -74,10 +67,7 @@ def backtest(
     with located(source_of(table, "table")):
         truth = screened(panel, account, "table").demand
         span = _span(model, panel, start)
-    # Strides that share no factor with a week or a day visit every weekday and hour.
-    strides = (1, 5, 29, 101, 269) if model.pace is HOURLY else (1, 3, 11)
-    stride = next((s for s in strides if len(span) / s <= _MOST_ORIGINS), strides[-1])
-    origins = np.array(span[::stride])
+    origins = np.array(spaced(span, _MOST_ORIGINS))
     if weather == "forecast":
         known = error.allowed_for
     if weather_archive is not None:

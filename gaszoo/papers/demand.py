@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.datamodules.demand import DemandData, Source
-from gaszoo.models.demand.scoring import replay_forecasts, score_forecasts
-from gaszoo.operations.backtest import forecaster_of
+from gaszoo.models.demand.scoring import forecaster_of, replay_forecasts, score_forecasts
 from gaszoo.operations.supply.assess import assess
 from gaszoo.papers.study import Study, adam, until_plateau
 from gaszoo.scenarios.supply_cases import BASELINE, supply_network

@@ -8,8 +8,7 @@ import pandas as pd
 from matplotlib import pyplot
 
 from gaszoo.datamodules.load import LoadData
-from gaszoo.models.demand.scoring import replay_forecasts, score_forecasts
-from gaszoo.operations.backtest import forecaster_of
+from gaszoo.models.demand.scoring import forecaster_of, replay_forecasts, score_forecasts
 from gaszoo.papers.study import Study, adam, until_plateau
 from gaszoo.tables.io import write_table
 from gaszoo.training.data import share_of

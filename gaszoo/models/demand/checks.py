@@ -7,12 +7,13 @@ import pandas as pd
 
 from gaszoo.errors import InputError
 from gaszoo.intake.account import Account
-from gaszoo.intake.screening import ANY, DAY_S, WITHDRAWAL, screen
+from gaszoo.intake.screening import ANY, DAY_S, WITHDRAWAL, Cause, screen
 from gaszoo.models.demand.columns import Bound
 from gaszoo.models.demand.degree_days import rough_fit
 from gaszoo.models.demand.panel import DAILY, Panel
 
 _SERIES_AT_ONCE = 256
+_STOP_DAYS = 3
 _SEASON_DAYS = 45
 _WARM_C = 24.0
 _IMPLAUSIBLE_JUMP_C = 15.0
@@ -31,12 +32,27 @@ def screen_in_place(panel: Panel, account: Account | None = None, role: str = ""
         # A cold snap or a holiday moves a day's load as far as a fault does.
         expected = rough_fit(panel.of(np.arange(first, first + len(names)))) if is_daily else None
         kept, causes = screen(demand, seconds, names, WITHDRAWAL, periods_s, expected)
+        for at in np.flatnonzero(causes[-1]).tolist():
+            stop = _real_stop(kept[:, at], causes[:, at], _STOP_DAYS * panel.pace.per_day)
+            kept[stop, at] = demand[stop, at]
+            causes[stop, at] = Cause.SOUND
         np.maximum(kept, 0, out=demand)
         if account is not None:
             for at in np.flatnonzero(causes.any(axis=0)).tolist():
                 rows = np.flatnonzero(causes[:, at])
                 account.screened(role, [names[at]], times[rows], causes[rows, at, None])
     _refuse_heating_in_the_heat(panel)
+
+
+def _real_stop(kept: np.ndarray, causes: np.ndarray, longest_dropout: int) -> slice:
+    """The last steps of one series, if what was taken for a dropout is rather a stop."""
+    last = slice(len(causes) - int(np.argmax(causes[::-1] == Cause.SOUND)), None)
+    is_dropout = causes[last] == Cause.DROPOUT
+    # An idling user's meter ticks over now and then, which breaks its stop into short ones.
+    is_idling = is_dropout.any() and len(is_dropout) > max(longest_dropout, 7)
+    has_stopped_before = is_dropout.all() and np.count_nonzero(kept == 0) > longest_dropout
+    is_metered = np.isin(causes[last], (Cause.DROPOUT, Cause.FROZEN)).all()
+    return last if is_metered and (is_idling or has_stopped_before) else slice(0)
 
 
 def screened(panel: Panel, account: Account | None = None, role: str = "") -> Panel:

@@ -32,6 +32,7 @@ TRIED_SCORE = 1.645
 _SHARING_AT_ONCE = 64
 _HOURS_AT_ONCE = 8 * 24
 _LIMIT = 30.0
+_UNSEEN_COLD_ERROR = 0.4  # of the demand that it is expected to add
 
 
 class Evidence(NamedTuple):
@@ -91,6 +92,7 @@ def _own_evidence(panel: Panel, weather: Weather, design: Design) -> tuple[np.nd
     """The fields of `Evidence`, then those of `Aside`."""
     response = fit_response(panel, design)
     days = design.days
+    per_day = panel.pace.per_day
     values = np.maximum(predicted(design.columns, response.of_levels), 0)
     base = values[..., days:]
     miss = Recent(response.demand - values[..., :days], response.known)
@@ -115,11 +117,12 @@ def _own_evidence(panel: Panel, weather: Weather, design: Design) -> tuple[np.nd
         rise = np.maximum(np.maximum(colder, warmer), 0)
         fall = np.clip(-np.minimum(colder, warmer), 0, base)
     unknown = np.moveaxis(folded(panel, np.isnan(panel.drivers)), -1, 0)[..., days:]
-    by_drivers = TRIED_SCORE * design.driver_spread(response.of_levels, unknown)
-    swings = [np.hypot(swing, by_drivers) for swing in (fall, rise)]
+    unsure = design.driver_spread(response.of_levels, unknown)
+    if per_day == 1 and (unseen_c := design.unseen_cold_c()).any():
+        unsure = np.hypot(unsure, _UNSEEN_COLD_ERROR * change_if(unseen_c))
+    swings = [np.hypot(swing, TRIED_SCORE * unsure) for swing in (fall, rise)]
 
     facts = _facts(panel, design, response, fit, size, spread, doubt, doubt_c)
-    per_day = panel.pace.per_day
     kept_days = PAST_FORECASTS + panel.pace.longest // per_day
     misses = np.clip(unfolded(miss.values[..., -kept_days:] / spread), -8, 8)
     news = np.stack([misses[:, -n:].mean(axis=1) for n in (max(per_day // 4, 1), 3 * per_day)], -1)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from gaszoo.errors import InputError, located, name_some, source_of, suggest
+from gaszoo.models.demand.blend import Tuning
 from gaszoo.models.demand.columns import Names, Renames, series_of
 from gaszoo.models.demand.dependence import from_past_errors, independent
 from gaszoo.models.demand.evidence import Evidence
@@ -23,6 +24,7 @@ from gaszoo.models.demand.panel import HOURLY, Asked, Pace, Panel, Reading
 from gaszoo.models.demand.prediction import Prediction, predict
 from gaszoo.models.demand.reading import Reads, read_panel
 from gaszoo.models.demand.topology import nearest_users
+from gaszoo.models.demand.weather import with_derived_drivers
 from gaszoo.models.demand.weather_error import USUAL, Archive, Source, WeatherError
 from gaszoo.network.network import Network
 from gaszoo.training.module import Comparison, ZooModule
@@ -54,6 +56,8 @@ class Demand(ZooModule):
     ) -> None:
         super().__init__(net, learning_rate, weight_decay)
         self.calendar: dict[str, Any] = {}
+        self.capacity: dict[str, float] = {}
+        self.tunings: dict[str, Tuning] = {}
         self.weather_error: WeatherError | None = None
 
     @property
@@ -84,12 +88,18 @@ class Demand(ZooModule):
 
     def fitted(self) -> dict[str, Any]:
         """What fine-tuning was told and has learned, besides the weights."""
-        error = self.weather_error and self.weather_error._asdict()
-        return {"calendar": self.calendar, "weather_error": error}
+        return {
+            "calendar": self.calendar,
+            "capacity": self.capacity,
+            "tunings": {name: tuning._asdict() for name, tuning in self.tunings.items()},
+            "weather_error": self.weather_error and self.weather_error._asdict(),
+        }
 
     def restore(self, fitted: dict[str, Any]) -> None:
         """The reverse of `fitted`. A model that was never tuned has none of it."""
         self.calendar = fitted.get("calendar", {})
+        self.capacity = fitted.get("capacity", {})
+        self.tunings = {name: Tuning(**kept) for name, kept in fitted.get("tunings", {}).items()}
         error = fitted.get("weather_error")
         self.weather_error = WeatherError(**error) if error else None
 
@@ -160,10 +170,7 @@ class Demand(ZooModule):
         **keywords: Any,
     ) -> tuple[Panel, Asked]:
         """The tables of `forecast`, screened, and with the weather's error."""
-        if weather not in ("forecast", "observed"):
-            raise InputError(f"weather is '{weather}', but must be forecast or observed")
-        if weather == "observed" and weather_archive is not None:
-            raise InputError("observed weather has no error to learn from a weather_archive")
+        require_weather(weather, weather_archive)
         reading = self.reading(**keywords)
         panel, asked, binding = read_panel(history, future, self.pace, reading, self.reads)
         error = self.weather_error or USUAL
@@ -182,7 +189,8 @@ class Demand(ZooModule):
         capacity: Mapping[str, float] | None = None,
     ) -> DemandForecast:
         """As `forecast`, for tables that have been read and screened."""
-        stated = _capacities(capacity or {}, panel.names) / asked.factor
+        most = self.capacity | capacities(capacity, panel.names)
+        stated = np.array([most.get(name, np.nan) for name in panel.names]) / asked.factor
         prediction = self.predict_panel(panel, network)
         steps = len(prediction.quantiles) - self.pace.per_day
         if asked.steps.max() >= steps:
@@ -202,7 +210,8 @@ class Demand(ZooModule):
             return predict_each(panel, net.quantiles)
         if network is not None:
             panel = replace(panel, neighbours=nearest_users(network, panel.names))
-        return predict(panel, partial(forecast_series, self.quantiles))
+        forecast = partial(forecast_series, self.quantiles, self.tunings)
+        return predict(with_derived_drivers(panel), forecast)
 
     @torch.no_grad()
     def quantiles(self, evidence: Evidence, names: list[str]) -> np.ndarray:
@@ -221,18 +230,25 @@ class Demand(ZooModule):
         return torch.cat(parts).numpy()
 
 
-def _capacities(capacity: Mapping[str, float], columns: list[str]) -> np.ndarray:
-    """Per column, NaN where none is stated."""
-    places = {name: at for at, column in enumerate(columns) for name in (series_of(column), column)}
-    stated = np.full(len(columns), np.nan)
+def require_weather(weather: str, weather_archive: Source | None) -> None:
+    """Refuse these keywords of `forecast` if they are wrong, or contradict each other."""
+    if weather not in ("forecast", "observed"):
+        raise InputError(f"weather is '{weather}', but must be forecast or observed")
+    if weather == "observed" and weather_archive is not None:
+        raise InputError("observed weather has no error to learn from a weather_archive")
+
+
+def capacities(capacity: Mapping[str, float] | None, columns: list[str]) -> dict[str, float]:
+    """The keyword `capacity`, checked, and by column."""
+    if capacity is None:
+        return {}
     if not isinstance(capacity, Mapping):
-        raise InputError(
-            f"capacity must name each series, as in {{'{series_of(columns[0])}': 400}}"
-        )
+        example = {series_of(columns[0]): 400}
+        raise InputError(f"capacity must name each series, as in {example}")
+    by_name = {name: column for column in columns for name in (series_of(column), column)}
     for name, most in capacity.items():
-        if name not in places:
-            raise InputError(f"capacity: there is no series {name}.{suggest(name, places)}")
-        if not isinstance(most, Real) or not float(most) >= 0:
+        if name not in by_name:
+            raise InputError(f"capacity: there is no series {name}.{suggest(name, by_name)}")
+        if not isinstance(most, Real) or not 0 <= float(most) < np.inf:
             raise InputError(f"capacity: that of {name} is {most!r}, but must be 0 or more")
-        stated[places[name]] = most
-    return stated
+    return {by_name[name]: float(most) for name, most in capacity.items()}

@@ -14,12 +14,14 @@ from scipy.signal import lfilter
 from gaszoo.models.demand.breaks import usable_days
 from gaszoo.models.demand.panel import Panel
 from gaszoo.models.demand.ridge import Regression, predicted
-from gaszoo.models.demand.weather import Weather, complete_weather
+from gaszoo.models.demand.weather import Weather, complete_weather, with_derived_drivers
 from gaszoo.tables.calendar import HOLIDAYS, WEEKDAYS
 
 _KNOTS_C = (20, 16, 12, 6, -4)
 _LAGS_H = (2, 24, 120)
 _HALF_LIFE_DAYS = 400
+_A_YEAR_DAYS = 340
+_TREND_RIDGE = 3.0
 _CARRIED_OVER = np.float32(0.85)
 
 
@@ -70,6 +72,7 @@ class Design:
         self.felt_c = (self.lagged_c[0] + self.lagged_c[1]) / 2
         self.cold = below(16, self.felt_c) * self.has_temperature
         self.columns, ridge = self._columns(0, self.lagged_c)
+        self.is_trend = ridge == _TREND_RIDGE
         past = self.columns[:, :, : self.days]
         self.levels = Regression(past, ridge)
         self.changes = Regression(past[:, :, 1:] - _CARRIED_OVER * past[:, :, :-1], ridge / 8)
@@ -77,6 +80,11 @@ class Design:
     def columns_ahead(self, warmer_c: np.ndarray | float) -> np.ndarray:
         """Those of the days to forecast, had the lagged temperatures been so much higher."""
         return self._columns(self.days, (self.lagged_c + warmer_c)[..., self.days :])[0]
+
+    def unseen_cold_c(self) -> np.ndarray:
+        """Shaped like `lagged_c`: how much colder it is than a history under a year has known."""
+        coldest = self.lagged_c[..., : self.days].min(axis=-1, keepdims=True)
+        return np.maximum(coldest - self.lagged_c, 0) * (self.days <= _A_YEAR_DAYS)
 
     def driver_spread(self, coefficients: np.ndarray, unknown: np.ndarray) -> np.ndarray | float:
         """The standard deviation that drivers add on the days ahead where they are `unknown`."""
@@ -117,18 +125,22 @@ class Design:
         day = first_day + np.arange(year.shape[2], dtype=np.float32)
         trend = np.minimum(day - self.days, 0) / 365
         # Within its first year, a season cannot be told from a drift.
-        yearly = 2.0 if self.days > 340 else 300.0
+        yearly = 2.0 if self.days > _A_YEAR_DAYS else 300.0
+        # Then the cold to come may be unseen too, and is best taken to act as heating usually does.
+        is_new = self.days <= _A_YEAR_DAYS and felt.shape[1] == 1
+        usual_curve = [(below(14, 0.7 * felt + 0.3 * slow) * has, 0.01)] if is_new else []
         one = np.float32(1)
         terms = [
             (one, 1e-4),
-            (trend, 3.0),
-            *((below(knot, felt) * has, 0.2) for knot in _KNOTS_C),
+            (trend, _TREND_RIDGE),
+            *usual_curve,
+            *((below(knot, felt) * has, 0.6 if is_new else 0.2) for knot in _KNOTS_C),
             (heating * (fast - middle) / 10, 0.2),
             (heating * (slow - middle) / 10, 0.2),
             (below(13, slow) * has, 0.5),
             (below(-22, -felt) * has, 0.5),
             (cold * fact["off"], 0.5),
-            (cold * trend, 3.0),
+            (cold * trend, _TREND_RIDGE),
             *((heating * wave(year), yearly) for wave in (np.sin, np.cos)),
             *((fact[name], 0.2) for name in (*WEEKDAYS[2:], HOLIDAYS[0])),
             *((fact[name], 1.5) for name in (*WEEKDAYS[:2], *HOLIDAYS[1:])),
@@ -186,6 +198,7 @@ def fit_response(panel: Panel, design: Design) -> Response:
 
 def response_ahead(panel: Panel) -> np.ndarray:
     """[steps ahead, series]: the long-run response alone, whatever demand has lately done."""
+    panel = with_derived_drivers(panel)
     design = Design(panel, complete_weather(panel))
     response = fit_response(panel, design)
     values = unfolded(predicted(design.columns[:, :, design.days :], response.of_levels))

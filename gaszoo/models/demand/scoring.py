@@ -1,5 +1,6 @@
 """Forecasts replayed from origins in a record, and their scores."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -7,13 +8,36 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from gaszoo.models.demand.checks import screen_in_place
-from gaszoo.models.demand.panel import Panel
+from gaszoo.models.demand.module import Demand
+from gaszoo.models.demand.panel import Asked, Panel
+from gaszoo.network.network import Network
 
 # From a panel: the point forecast [steps, series], and the ends of a 90% interval if it has one.
 Forecaster = Callable[[Panel], tuple[np.ndarray, ...]]
 # From a panel with the weather that was observed after its history, one with what was known.
 Weather = Callable[[Panel], Panel]
 _HEATING_BELOW_C = 15.0
+
+
+def forecaster_of(model: Demand, network: Network | None = None) -> Forecaster:
+    """A model as `replay_forecasts` takes it."""
+
+    def forecast(view: Panel) -> tuple[np.ndarray, ...]:
+        # As in a forecast, a driver counts only if it is known ahead.
+        if model.reads == "known drivers" and np.isnan(view.drivers[view.seen :]).all():
+            view = view.without_drivers()
+        found = model.forecast_panel(view, Asked.steps_of(view, model.horizon), network)
+        return tuple(table.to_numpy() for table in (found.point, *found.interval(0.9)))
+
+    return forecast
+
+
+def spaced(span: range, most: int) -> range:
+    """At most so many origins. A stride with no factor of a day or a week visits all of both."""
+    stride = max(-(-len(span) // most), 1)
+    while math.gcd(stride, 24 * 7) > 1:
+        stride += 1
+    return span[::stride]
 
 
 def views_from(

@@ -7,22 +7,31 @@ from gaszoo.models.demand.net import LEVELS
 from gaszoo.models.demand.panel import Panel
 
 _OFF_BELOW = 0.1  # of its full load
+_HEATING_PER_C = 0.01  # likewise
 _LEAST_DAYS = 14
 _HALF_LIFE_DAYS = 120
 
 
-def full_load(demand: np.ndarray, per_day: int) -> float | None:
+def full_load(panel: Panel, series: int) -> float | None:
     """What one series takes when it is fully on, or None if it is not an on/off user."""
+    demand = panel.demand[: panel.seen, series]
     known = demand[~np.isnan(demand)]
-    if len(known) < _LEAST_DAYS * per_day or not known.any():
+    if len(known) < _LEAST_DAYS * panel.pace.per_day or not known.any():
         return None
     full = float(np.quantile(known[known > _OFF_BELOW * known.max()], 0.95))
     is_on = known > _OFF_BELOW * full
     starts = np.count_nonzero(np.diff(is_on.astype(int)) > 0)
-    if is_on.mean() > 0.95 or starts < 3:
+    # Heating also stops, but it seldom runs near its peak, and takes more when it is colder.
+    if is_on.mean() > 0.95 or starts < 3 or np.median(known[is_on]) < 0.6 * full:
         return None
-    # Heating, which also stops, seldom runs near its peak.
-    return full if np.median(known[is_on]) > 0.6 * full else None
+    celsius = panel.temperature[: panel.seen, 0 if panel.shares_weather else series]
+    both = (demand > _OFF_BELOW * full) & ~np.isnan(celsius)
+    if both.sum() > 2:
+        covariance = np.cov(celsius[both], demand[both])
+        correlation = covariance[0, 1] / (np.sqrt(covariance.diagonal().prod()) + 1e-30)
+        if correlation < -0.3 and -covariance[0, 1] > _HEATING_PER_C * full * covariance[0, 0]:
+            return None
+    return full
 
 
 def like_cases(panel: Panel, series: int, full: float) -> np.ndarray:

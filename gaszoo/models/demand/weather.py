@@ -1,10 +1,11 @@
 """Weather where none is given: the season's usual, which the last known anomaly fades into."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from gaszoo.models.demand.panel import Panel
+from gaszoo.models.demand.panel import DAILY, Panel
 
 ANOMALY_LASTS_DAYS = 3.5
 _USUAL_SPREAD_C = 3.0
@@ -41,10 +42,46 @@ def season_spread_c(panel: Panel, usual: np.ndarray) -> np.ndarray:
     """[series]: how far from `usual` the temperature has been at the time of year to forecast."""
     anomaly = (panel.temperature - usual)[: panel.seen]
     angle = panel.calendar["year_angle"].to_numpy()
-    near = np.exp(4 * (np.cos(angle[: panel.seen] - angle[panel.seen :].mean()) - 1))
+    middle = angle[(panel.seen + len(angle) - 1) // 2]
+    near = np.exp(4 * (np.cos(angle[: panel.seen] - middle) - 1))
     near /= panel.pace.per_day
     squares = near @ np.nan_to_num(anomaly) ** 2 + 10 * _USUAL_SPREAD_C**2
     return np.sqrt(squares / (near @ ~np.isnan(anomaly) + 10))
+
+
+def with_derived_drivers(panel: Panel) -> Panel:
+    """With what the temperatures say besides a series' own, as further drivers.
+
+    Copies of one station's weather become one, which is quicker to fit.
+    """
+    if not panel.shares_weather and all(map(_is_alike, (panel.temperature, panel.drivers))):
+        panel = replace(
+            panel,
+            temperature=panel.temperature[:, :1],
+            temperature_error=panel.temperature_error.max(axis=1, keepdims=True),
+            drivers=panel.drivers[:, :1],
+        )
+    celsius = panel.temperature
+    known = ~np.isnan(celsius)
+    has_temperature = known.any(axis=0)
+    derived = {}
+    if panel.pace is DAILY and has_temperature.any():
+        # A gas day runs into the next morning, which a calendar day's mean leaves out.
+        derived["next day"] = np.diff(celsius, axis=0, append=np.float32(np.nan))
+    if has_temperature.sum() > 1:
+        # Power stations and wind follow the weather of the whole area.
+        count = known.sum(axis=1, keepdims=True)
+        enough = np.where(count >= 0.9 * has_temperature.sum(), count, np.nan)
+        derived["area"] = np.nansum(celsius, axis=1, keepdims=True) / enough - celsius
+    if not derived:
+        return panel
+    drivers = np.dstack([panel.drivers, *derived.values()]).astype(np.float32)
+    return replace(panel, drivers=drivers, driver_names=[*panel.driver_names, *derived])
+
+
+def _is_alike(values: np.ndarray) -> bool:
+    first = values[:, 0]
+    return all(np.array_equal(other, first, equal_nan=True) for other in values.swapaxes(0, 1))
 
 
 def complete_weather(panel: Panel) -> Weather:
