@@ -14,10 +14,12 @@ from timing import show
 from xgboost import XGBRegressor
 
 import gaszoo
+from gaszoo.models.demand.checks import screened
 from gaszoo.models.demand.degree_days import degree_day_forecast
 from gaszoo.models.demand.panel import Asked, Reading
 from gaszoo.models.demand.reading import read_record
 from gaszoo.models.demand.scoring import forecaster_of, replay_forecasts, score_forecasts
+from gaszoo.models.demand.weather_error import USUAL
 
 SETS = {
     "france-hourly": ("FR", "Europe/Paris", "2019-01-01", "2020-01-04"),
@@ -25,6 +27,8 @@ SETS = {
     "france-daily": ("FR", "Europe/Paris", "2019-01-01", "2020-02-10"),
     "saskatchewan-daily": ("CA-SK", "America/Regina", "2021-11-01", "2023-10-31"),
 }
+# By lead in days. Archives reach 7, and the last is extrapolated.
+ARCHIVED_ERRORS_C = ([0, 1, 3, 7, 14], [1.23, 1.47, 2.28, 3.86, 5.0])
 
 
 def celsius_of(view):
@@ -102,7 +106,7 @@ def chronos():
 def total_coverage_pct(model, panel, origins):
     inside = []
     for origin in origins:
-        view = panel.at(origin, panel.pace.horizon)
+        view = screened(panel.at(origin, panel.pace.horizon))
         asked = Asked.steps_of(view, panel.pace.horizon)
         low, high = np.quantile(
             model.forecast_panel(view, asked).sample(1000).sum(axis=2), [0.05, 0.95], axis=0
@@ -110,6 +114,29 @@ def total_coverage_pct(model, panel, origins):
         total = panel.demand[origin : origin + panel.pace.horizon].sum(axis=1)
         inside += [*((low <= total) & (total <= high))[~np.isnan(total)]]
     return 100 * np.mean(inside)
+
+
+def winter_coverage_pct(model, panel, origins, allow_for_error):
+    """By day ahead, with errors of the size of archived forecasts' added to the temperature."""
+    rng = np.random.default_rng(0)
+    per_day = panel.pace.per_day
+    lead_days = np.arange(1, min(panel.pace.horizon, 14 * per_day) + 1) / per_day
+    error_c = np.interp(lead_days, *ARCHIVED_ERRORS_C)
+    covariance = np.outer(error_c, error_c) * np.exp(-np.abs(lead_days[:, None] - lead_days) / 2)
+
+    def forecast_weather(view):
+        view = view.without_weather(view.seen + len(lead_days))
+        errors = rng.multivariate_normal(0 * error_c, covariance)
+        view.temperature[view.seen : view.seen + len(errors)] += errors[:, None]
+        return USUAL.allowed_for(view) if allow_for_error else view
+
+    winter = [origin for origin in origins if panel.calendar.index[origin].month in (11, 12, 1, 2)]
+    repeated = np.repeat(winter, 200 // len(winter))
+    rows = replay_forecasts(
+        panel, {"ours": forecaster_of(model)}, repeated, len(lead_days), forecast_weather
+    )
+    by_day = score_forecasts(rows.assign(day=(rows["lead"] - 1) // per_day), "day").loc["ours"]
+    return " ".join(f"{share:.0f}" for share in by_day["coverage_90_pct"])
 
 
 def compare(path, with_chronos):
@@ -150,6 +177,9 @@ def compare(path, with_chronos):
         f"{total:.1f}%",
         list(rows.values()),
     )
+    for label, allows in (("allowed for", True), ("taken as exact", False)):
+        covered = winter_coverage_pct(model, panel, origins, allows)
+        print(f"Winter coverage by day, with the weather's error {label}: {covered}")
 
 
 if __name__ == "__main__":

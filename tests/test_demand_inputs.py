@@ -116,6 +116,8 @@ def test_what_cannot_be_bound_is_refused(model, table, history, celsius):
         (table[:-72], weather.assign(wind_m_h=1.0), "Did you mean 'wind_m_s'"),
         (history, celsius.to_frame("price"), "nothing in it can be used"),
         (history, weather * np.nan, "nothing in it can be used"),
+        (history, weather * 0 - 999, "no sound value"),
+        (history.assign(temperature_c=np.nan), weather, "no sound value"),
         (history[[TOWN]], weather, "history has no temperature_c"),
         (history, pd.DataFrame({"temp": celsius, "t2m": celsius + 1}), "could each be"),
         (history, weather * 1.8 + 32, "Fahrenheit"),
@@ -204,6 +206,29 @@ def test_faulty_last_days_are_left_out(daily, city, rows, fault, cause):
     found = daily.forecast(history, future, country="CN")
     assert cause in found.inputs["why"][0] and not clean.inputs["left_out"].any()
     np.testing.assert_allclose(found.point.mean(), clean.point.mean(), rtol=0.03)
+
+
+def test_history_in_an_old_unit_reaches_no_view(daily, city):
+    history, future = city[:-40].copy(), city[-40:][["temperature_c"]]
+    history.iloc[:-100, 0] *= 1000
+    point = daily.forecast(history, future, country="CN").point
+    assert point[LOAD].mean() == pytest.approx(city[LOAD][-40:].mean(), rel=0.15)
+
+
+def test_a_user_with_a_few_hours_of_history_is_forecast_widely(model, history):
+    low, high = model.forecast(history.assign(**{"new.demand_mw": history[TOWN][-5:]})).interval()
+    mean = history[TOWN][-5:].mean()
+    assert (low["new.demand_mw"] < mean / 2).all() and (high["new.demand_mw"] > 2 * mean).all()
+
+
+def test_a_user_that_idles_for_days_has_no_faulty_meter(model, history):
+    idling = history.copy()
+    idling.iloc[-200:, 0] = 1.0 * (np.arange(200) % 3 == 0)
+    assert model.forecast(idling).point[TOWN].mean() < 0.2 * history[TOWN].mean()
+
+
+def test_clean_users_raise_no_alarm(model):
+    assert not model.forecast(gaszoo.demand_case(27, 30).schedule).inputs["left_out"].any()
 
 
 @pytest.mark.parametrize("view", ["evidence", "windows"])

@@ -182,11 +182,14 @@ def spikes(
 
 
 def _delayed(level: np.ndarray, seconds: np.ndarray, period_s: float) -> np.ndarray:
-    """The series as it was a period earlier."""
+    """The series as it was a period earlier; in its first period, as it is a period later."""
     rows = int(np.searchsorted(seconds, seconds[0] + period_s))
     if 0 < rows < len(level) and (seconds[rows:] - seconds[:-rows] == period_s).all():
-        return np.concatenate([np.full(rows, level[0]), level[:-rows]])
-    return np.interp(seconds - period_s, seconds, level).astype(level.dtype)
+        later = level[np.minimum(np.arange(rows, 2 * rows), len(level) - 1)]
+        return np.concatenate([later, level[:-rows]])
+    is_first = seconds - period_s < seconds[0]
+    like = np.where(is_first, seconds + period_s, seconds - period_s)
+    return np.interp(like, seconds, level).astype(level.dtype)
 
 
 def _off_median(values: np.ndarray, widest: int) -> np.ndarray:

@@ -61,27 +61,35 @@ class Blend:
             self.shares = np.outer(erratic, _SHARES_IF_ERRATIC)
             self.widths = np.interp(erratic, [0, 1], [_WIDTH_IF_STEADY, 1])
         elif panel.seen >= level.LEAST_DAYS:
-            self._levelled, has_changed = level.at_present_level(panel.of(series))
+            self._levelled, has_changed = level.at_present_level(
+                self._latest(np.arange(len(series)))
+            )
             moved = np.outer(has_changed, _SHARES_AFTER_A_CHANGE - _USUAL_DAILY_SHARES)
             # A series that began late has too little history for any other view.
             is_long = (~np.isnan(self._levelled.demand)).sum(axis=0) >= 0.8 * level.LEAST_DAYS
             self.shares = (_USUAL_DAILY_SHARES + moved) * is_long[:, None]
 
+    def _latest(self, some: np.ndarray, steps: int | None = None) -> Panel:
+        """So many steps of history, less the days that the whole of it shows to be unusable."""
+        seen = steps or self._panel.seen
+        view = self._panel.rows(slice(self._panel.seen - seen, None), seen).of(self._series[some])
+        usable = self.aside.usable[some].repeat(view.pace.per_day, axis=1)[:, -seen:]
+        view.demand[:seen][~usable.T] = np.nan
+        return view
+
     def view(self, name: str, some: np.ndarray) -> np.ndarray:
         """[some, leads, LEVELS]. A view that the history is too short for is the whole history."""
         panel = self._panel
-        series = self._series[some]
         names = [self.names[at] for at in some]
         whole = self.whole[some]
         steps = _DAYS_IN_VIEW.get(name, 0) * panel.pace.per_day
         if 0 < 2 * steps < panel.seen:
-            lately = panel.rows(slice(panel.seen - steps, None), steps)
-            return self._quantiles_of(gather_evidence(lately, series)[0], names)
+            return self._quantiles_of(gather_evidence(self._latest(some, steps))[0], names)
         if name == "present level" and self._levelled is not None:
             return self._quantiles_of(gather_evidence(self._levelled, some)[0], names)
         is_long = panel.seen >= (6 * 168 if panel.pace is HOURLY else level.LEAST_DAYS)
         if name.endswith("degree days") and is_long:
-            theirs = panel.of(series)
+            theirs = self._latest(some)
             # On the root of demand, which evens out the errors of winter and summer.
             roots = replace(theirs, demand=np.sqrt(theirs.demand))
             regression = degree_day_forecast if name == "degree days" else long_run_forecast

@@ -36,6 +36,11 @@ def screen_in_place(panel: Panel, account: Account | None = None, role: str = ""
             stop = _real_stop(kept[:, at], causes[:, at], _STOP_DAYS * panel.pace.per_day)
             kept[stop, at] = demand[stop, at]
             causes[stop, at] = Cause.SOUND
+        # The first reading has no past to be judged by, so any that the series takes again stands.
+        for at in np.flatnonzero(causes[0] == Cause.SPIKE).tolist():
+            if np.nanmin(kept[:, at]) <= demand[0, at] <= np.nanmax(kept[:, at]):
+                kept[0, at] = demand[0, at]
+                causes[0, at] = Cause.SOUND
         np.maximum(kept, 0, out=demand)
         if account is not None:
             for at in np.flatnonzero(causes.any(axis=0)).tolist():

@@ -15,7 +15,7 @@ from gaszoo.models.demand.response import (
     Response,
     fit_response,
     folded,
-    lagged,
+    lagged_error,
     unfolded,
 )
 from gaszoo.models.demand.ridge import predicted
@@ -29,8 +29,9 @@ CONTEXT = 78
 PAST_FORECASTS = 150
 # A weather forecast's error is tried at the ends of its 90% interval.
 TRIED_SCORE = 1.645
-_SHARING_AT_ONCE = 64
+_SHARING_AT_ONCE = 48
 _HOURS_AT_ONCE = 8 * 24
+_MOST_IN_FULL_PRECISION = 1000
 _LIMIT = 30.0
 _UNSEEN_COLD_ERROR = 0.4  # of the demand that it is expected to add
 
@@ -52,6 +53,7 @@ class Aside(NamedTuple):
 
     misses: np.ndarray  # [series, recent steps] in units of the spread
     news: np.ndarray  # [series, 2] how the last hours and days have missed more than is usual
+    usable: np.ndarray  # [series, days of history] whether a day still describes the series
     swings: np.ndarray  # [series, leads, 2] how far the weather's error may move it: down, up
 
 
@@ -62,7 +64,7 @@ def gather_evidence(panel: Panel, series: np.ndarray | None = None) -> tuple[Evi
     arrays: list[np.ndarray] = []
     for some, theirs, weather, design in batches(panel, series):
         parts = _own_evidence(theirs, weather, design)
-        arrays = arrays or [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
+        arrays = arrays or [_room_for(count, part) for part in parts]
         for array, part in zip(arrays, parts, strict=True):
             array[some] = part
     evidence = Evidence(*arrays[: len(Evidence._fields)])
@@ -74,6 +76,12 @@ def gather_evidence(panel: Panel, series: np.ndarray | None = None) -> tuple[Evi
         news[series] = aside.news
         evidence.signals[..., -2:] = news[panel.neighbours[series]].mean(axis=1)[:, None]
     return evidence, aside
+
+
+def _room_for(count: int, part: np.ndarray) -> np.ndarray:
+    """A large portfolio keeps its signals and facts in half precision, as training does."""
+    is_large = count > _MOST_IN_FULL_PRECISION and part.ndim == 3 and part.shape[2] >= FACTS
+    return np.empty((count, *part.shape[1:]), np.float16 if is_large else part.dtype)
 
 
 def batches(panel: Panel, series: np.ndarray) -> Iterator[tuple[slice, Panel, Weather, Design]]:
@@ -112,7 +120,7 @@ def _own_evidence(panel: Panel, weather: Weather, design: Design) -> tuple[np.nd
     doubt = 0.7 * doubt_c * np.abs(change_if(-2.0)) / 2 if doubt_c.any() else np.zeros_like(base)
     rise = fall = np.zeros_like(base)
     if weather.error_c.any():
-        error_c = lagged(panel, TRIED_SCORE * weather.error_c)
+        error_c = lagged_error(panel, TRIED_SCORE * weather.error_c)
         colder, warmer = change_if(-error_c), change_if(error_c)
         rise = np.maximum(np.maximum(colder, warmer), 0)
         fall = np.clip(-np.minimum(colder, warmer), 0, base)
@@ -139,6 +147,7 @@ def _own_evidence(panel: Panel, weather: Weather, design: Design) -> tuple[np.nd
         level,
         misses.astype(np.float16),
         news,
+        response.usable,
         _by_lead(base, *swings)[:, :leads] * level[..., None],
     )
 

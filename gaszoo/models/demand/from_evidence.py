@@ -7,9 +7,10 @@ import numpy as np
 from gaszoo.models.demand.blend import Blend, Quantiles, Tuning
 from gaszoo.models.demand.net import MEDIAN
 from gaszoo.models.demand.panel import Panel
-from gaszoo.models.demand.prediction import Part
+from gaszoo.models.demand.prediction import NORMAL_SCORES, Part
 from gaszoo.models.demand.switching import full_load, like_cases
 
+_SPREAD_IF_NEW = 0.6  # of its logarithm
 _SWITCHES_AT_WILL = 0.12  # its usual miss, as a share of its full load
 
 
@@ -29,7 +30,8 @@ def forecast_series(
             widths[place] *= np.interp(leads, [0, 1], tunings[name].widths)
     quantiles -= median
     quantiles *= (1 + (1 - weather_share) * (widths - 1))[..., None]
-    quantiles = np.maximum(quantiles + median, 0)
+    quantiles += median
+    np.maximum(quantiles, 0, out=quantiles)
     # A series that runs above or below its fitted response feels the weather that much.
     running_at = (median[..., 0] + 0.1 * blend.level) / (blend.base + 0.1 * blend.level)
     swings = blend.aside.swings * np.minimum(running_at, 2)[..., None]
@@ -40,11 +42,13 @@ def forecast_series(
 
 
 def _by_its_kind(part: Part, place: int, panel: Panel, at: int, usual_miss: float) -> None:
-    """Overwrite the forecast of a constant series, or of one that is switched on and off."""
+    """Overwrite the forecast of a series that is new, constant, or switched on and off."""
     demand = panel.demand[: panel.seen, at]
     least = np.fmin.reduce(demand)
     most = np.fmax.reduce(demand)
-    if least == most:
+    if np.count_nonzero(~np.isnan(demand)) < panel.pace.least:
+        part.quantiles[place] = np.nanmean(demand) * np.exp(_SPREAD_IF_NEW * NORMAL_SCORES)
+    elif least == most:
         part.quantiles[place] = most
         part.swings[place] = 0
     elif least < 0.1 * most and (full := full_load(panel, at)):

@@ -23,6 +23,7 @@ _PLAIN_QUALIFIERS = {
 _NOT_THE_AIR = {
     *("dew", "dewpoint", "gas", "soil", "ground", "water", "sea", "wet", "supply", "return"),
     *("indoor", "inside", "room", "set", "sd", "std", "spread", "anomaly", "change", "normal"),
+    *("apparent", "feels", "feelslike", "chill"),
 }
 _SCALES = {
     "c": ("c", "degc", "celsius"),
@@ -117,6 +118,8 @@ def _quantity_of(name: str) -> tuple[str, Air, str, bool]:
     quantity = plain_name(name)
     spaced = plain_name(re.sub(r"(?<=[a-z]{3})(?=[A-Z])", "_", name))
     words = set(_words_of(_MEMBER.sub("", spaced)))
+    if words - _PLAIN_QUALIFIERS - _SCALES.keys() == {"t"}:
+        words = words - {"t"} | {"temp"}
     if not words & _TEMPERATURE_WORDS or words & {*_NOT_THE_AIR, "demand"} or is_note(name):
         return quantity, Air.NO, "", False
     scale = next((scale for scale, names in _SCALES.items() if words & set(names)), "")

@@ -71,7 +71,7 @@ class DemandForecast(Forecast):
     @cached_property
     def _dependence(self) -> Dependence:
         ahead = self._prediction.weather_share[self._pace.per_day :]
-        shapes, own = self._find_dependence(self._prediction.misses, ahead, self._pace)
+        shapes, own = self._find_dependence(self._prediction.misses(), ahead, self._pace)
         # Blank hours of the history's last day move with the first hour after it.
         steps = np.maximum(self._asked.steps, 0)
         return Dependence(shapes[:, steps].reshape(len(shapes), self.point.size), own[steps])

@@ -132,5 +132,5 @@ def _widths(scores: np.ndarray, prior: np.ndarray, worth: float) -> np.ndarray:
         return prior
     needed = np.log(np.clip([np.quantile(half, 0.9) for half in halves], 0.5, 2.5) / prior)
     # Too narrow is the worse fault, so it takes more to prove that intervals are too wide.
-    trust = worth / (worth + _WIDTHS_WORTH * np.where(needed < 0, 4, 1))
+    trust = worth / (worth + _WIDTHS_WORTH * np.where(needed < 0, 10, 1))
     return prior * np.exp(trust * needed)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from gaszoo.models.demand.evidence import PAST_FORECASTS, TRIED_SCORE
+from gaszoo.models.demand.evidence import TRIED_SCORE
 from gaszoo.models.demand.net import LEVELS, MEDIAN
 from gaszoo.models.demand.panel import Panel
 
@@ -32,8 +32,19 @@ class Prediction(NamedTuple):
 
     quantiles: np.ndarray
     weather_share: np.ndarray  # of the variance; all series have that part in common
-    misses: np.ndarray  # [series, recent steps] up to the end of the history
     ceiling: np.ndarray  # [series]
+    # For series whose readings end together: their places, their blank tail and their misses.
+    parts: list[tuple[np.ndarray, int, np.ndarray]]
+
+    def misses(self) -> np.ndarray:
+        """[series, recent steps] up to the end of the history. Only scenarios need them."""
+        steps = max(theirs.shape[1] for *_, theirs in self.parts)
+        misses = np.zeros((len(self.ceiling), steps), np.float16)
+        for series, tail, theirs in self.parts:
+            end = max(steps - tail, 0)
+            kept = min(end, theirs.shape[1])
+            misses[series, end - kept : end] = theirs[:, theirs.shape[1] - kept :]
+        return misses
 
 
 def predict(panel: Panel, forecast: Callable[[Panel, np.ndarray], Part]) -> Prediction:
@@ -46,7 +57,7 @@ def predict(panel: Panel, forecast: Callable[[Panel, np.ndarray], Part]) -> Pred
     quantiles = np.empty((steps, count, len(LEVELS)), np.float32)
     quantiles[:per_day] = last_day.to_numpy()[..., None]
     weather_share = np.zeros((steps, count), np.float32)
-    misses = np.zeros((count, min(panel.seen, PAST_FORECASTS * per_day + steps)), np.float16)
+    parts = []
     ceiling = np.empty(count)
     for series, view, within in _by_last_reading(panel):
         part = forecast(view, within)
@@ -55,10 +66,8 @@ def predict(panel: Panel, forecast: Callable[[Panel, np.ndarray], Part]) -> Pred
         quantiles[-rows:, series] = widened[:, -rows:].swapaxes(0, 1)
         weather_share[-rows:, series] = share[:, -rows:].T
         ceiling[series] = part.ceiling
-        end = max(misses.shape[1] - (widened.shape[1] - steps + per_day), 0)
-        kept = min(end, part.misses.shape[1])
-        misses[series, end - kept : end] = part.misses[:, part.misses.shape[1] - kept :]
-    return Prediction(quantiles, weather_share, misses, ceiling)
+        parts.append((series, panel.seen - view.seen, part.misses))
+    return Prediction(quantiles, weather_share, ceiling, parts)
 
 
 def _by_last_reading(panel: Panel) -> Iterator[tuple[np.ndarray, Panel, np.ndarray]]:

@@ -71,6 +71,7 @@ def read_panel(
         _refuse_empty(panel)
     with located(source_of(future, "future")):
         add_weather_ahead(panel, ahead, known, panel.seen + steps.max())
+        _refuse_idle_weather(panel, known)
         refuse_other_scale_ahead(panel, known)
     _enter(
         account, past, binding.history, dict(zip(binding.names, binding.units, strict=True)), reads
@@ -197,6 +198,18 @@ def _refuse_empty(panel: Panel) -> None:
         raise InputError(f"{name_some(panel.names[at] for at in empty)}: no value in the history")
 
 
+def _refuse_idle_weather(panel: Panel, known: Bound) -> None:
+    """A temperature ahead that has no sound value, or no past to learn its effect from."""
+    thermometer = next(filter(None, known.temperatures), None)
+    if thermometer is None:
+        return
+    column = thermometer[0].column
+    if np.isnan(panel.temperature[panel.seen :]).all():
+        raise InputError(f"column {column} has no sound value after the history's end")
+    if np.isnan(panel.temperature[: panel.seen]).all():
+        raise InputError(f"it has {column}, but the history's temperature has no sound value")
+
+
 def add_weather_ahead(panel: Panel, ahead: Rows, known: Bound, last_step: int) -> None:
     """Write a future's weather into a panel, up to `last_step`."""
     series = range(panel.temperature.shape[1])
@@ -232,13 +245,14 @@ def _enter(account: Account, rows: Rows, bound: Bound, units: dict[str, str], re
 
 def _remark(account: Account, panel: Panel, known: Bound, reads: Reads) -> None:
     """What the forecast has to do without."""
-    unit = "hours" if panel.pace is HOURLY else "days"
+    unit = "h" if panel.pace is HOURLY else "d"
     tails = panel.blank_tails()
     for at in np.flatnonzero(tails).tolist():
         why = f"forecast from its last sound reading, {tails[at]} {unit} before the end"
         account.remark("history", panel.names[at], why)
     if reads == "demand" or not any(known.temperatures):
         return
-    for name, ahead in zip(panel.names, known.temperatures, strict=True):
-        if not ahead:
-            account.remark("history", name, "the future has no temperature for it")
+    is_blank = np.isnan(panel.temperature)
+    lacking = is_blank[: panel.seen].all(axis=0) | is_blank[panel.seen :].all(axis=0)
+    for at in np.flatnonzero(lacking).tolist():
+        account.remark("history", panel.names[at], "it has no temperature, ahead or in the past")

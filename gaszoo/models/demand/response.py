@@ -19,6 +19,7 @@ from gaszoo.tables.calendar import HOLIDAYS, WEEKDAYS
 
 _KNOTS_C = (20, 16, 12, 6, -4)
 _LAGS_H = (2, 24, 120)
+_ERROR_LASTS_H = 48
 _HALF_LIFE_DAYS = 400
 _A_YEAR_DAYS = 340
 _TREND_RIDGE = 3.0
@@ -57,6 +58,12 @@ def lagged(panel: Panel, celsius: np.ndarray) -> np.ndarray:
     change = np.ascontiguousarray((celsius - start).T)
     kept = np.exp(-24 / panel.pace.per_day / np.array(_LAGS_H))
     return np.stack([folded(panel, start + lfilter([1 - k], [1, -k], change).T) for k in kept])
+
+
+def lagged_error(panel: Panel, error_c: np.ndarray) -> np.ndarray:
+    """As `lagged`, of a standard deviation. Part of an error evens out within each lag."""
+    lasting = np.sqrt(_ERROR_LASTS_H / (_ERROR_LASTS_H + np.array(_LAGS_H, np.float32)))
+    return lagged(panel, error_c) * lasting[:, None, None, None]
 
 
 class Design:
@@ -163,6 +170,7 @@ class Response(NamedTuple):
     level: np.ndarray  # [series] the mean
     demand: np.ndarray  # 0 where unknown
     known: np.ndarray  # 1 or 0
+    usable: np.ndarray  # [series, days] whether a day still describes the series
     of_levels: np.ndarray  # coefficients [series, steps of a day, n]
     of_changes: np.ndarray  # those of a fit to daily changes, which drifts do not mislead
 
@@ -175,11 +183,10 @@ def fit_response(panel: Panel, design: Design) -> Response:
     known = is_known.astype(np.float32)
     counts = known.sum(axis=1)
     daily = demand.sum(axis=1) / np.where(counts, counts, np.nan)
-    for series, means in enumerate(daily):
-        usable = usable_days(means)
-        if not usable.all():
-            known[series] *= usable
-            demand[series] *= usable
+    usable = np.stack([usable_days(means) for means in daily])
+    if not usable.all():
+        known *= usable[:, None]
+        demand *= usable[:, None]
     level = demand.sum(axis=(1, 2)) / known.sum(axis=(1, 2)) + np.float32(1e-12)
     demand /= level[:, None, None]
 
@@ -193,7 +200,7 @@ def fit_response(panel: Panel, design: Design) -> Response:
     moved = demand[..., 1:] - _CARRIED_OVER * demand[..., :-1]
     of_levels = design.levels.fit(demand, weights)
     of_changes = design.changes.fit(moved, weights[..., 1:] * trust[..., :-1])
-    return Response(level, demand, known, of_levels, of_changes)
+    return Response(level, demand, known, usable, of_levels, of_changes)
 
 
 def response_ahead(panel: Panel) -> np.ndarray:
