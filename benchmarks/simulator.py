@@ -55,7 +55,7 @@ def speed():
     for name, (network, schedule) in days.items():
         grid = build_grid(network, 2.0)
         ms = milliseconds(partial(gaszoo.simulate, network, schedule), 1 if grid.cells > 2e4 else 5)
-        splu_ms = splu_milliseconds(grid.link_from, grid.link_to, grid.points)
+        splu_ms = splu_milliseconds(*grid.lanes.end_place.reshape(2, -1), grid.places)
         rows.append(
             {
                 "": name,

@@ -26,6 +26,7 @@ __version__: str
 from .models.calorific.net import CalorificNet as CalorificNet
 from .models.demand.net import DemandNet as DemandNet
 from .operations.backtest import backtest as backtest
+from .operations.differentiable import Differentiable as Differentiable
 from .operations.explain import explain as explain
 from .operations.metering import metering as metering
 from .operations.peak_demand import peak_demand as peak_demand

@@ -12,7 +12,7 @@ import gaszoo
 BASE = {"s.set_pressure_bar": 60, "u.demand_kg_s": 50}
 
 
-@pytest.fixture(params=["simulator", "surrogate", "batched surrogate"])
+@pytest.fixture(params=["simulator", "surrogate"])
 def settle(request):
     """Four steady rows, then two days under the commands' later values. Returns the last row."""
 
@@ -24,13 +24,6 @@ def settle(request):
         else:
             model, history = request.getfixturevalue("model"), gaszoo.simulate(net, table[:4])
             states = model.forecast(history, table[4:], network=net).point
-        if request.param == "batched surrogate":
-            batched = model.copy()
-            batched.net.batched = True
-            first = batched.forecast(history, table[4:8], network=net).point
-            np.testing.assert_allclose(
-                first.filter(like=".pressure"), states[:4].filter(like=".pressure"), rtol=6e-3
-            )
         assert node_imbalance(net, states) < 1e-5
         assert (states.filter(like=".pressure_") > 0).all(axis=None)
         return states.iloc[-1]

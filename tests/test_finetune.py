@@ -1,6 +1,5 @@
 """Fine-tuning the surrogate on a network whose file is wrong, and estimating its state."""
 
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +12,8 @@ from references import relative_errors
 
 import gaszoo
 from gaszoo.cli.main import main
-from gaszoo.engine.start import states_from_rows
-from gaszoo.network.layout import FLOW, layout_of
+from gaszoo.engine.start import snapshots_from_rows
+from gaszoo.network.layout import layout_of
 
 SCORED = r"\.(?:pressure|inflow|outflow)_"
 METERS = [
@@ -215,41 +214,23 @@ def test_the_command_line(plant, tmp_path, monkeypatch, capsys):
     assert (gaszoo.read_table("f-q0.95.csv") >= gaszoo.read_table("f.csv")).all(axis=None)
 
 
-def test_gradients_by_friction_volume_and_offtake(model):
+def test_gradients_by_factors_on_friction_and_volume(model):
     data = SurrogateData("demo", scenarios=3, batch_size=1)
     data.setup("test")
-    window, net = data.test_dataloader().dataset[0], copy.deepcopy(model.net)
-    net.learned, layout = False, layout_of(window.network)
+    window = data.test_dataloader().dataset[0]
+    inside = snapshots_from_rows(window.network, model.net.grid(window.network), window.history[0])
     weights = torch.rand(window.truth.shape, generator=torch.Generator().manual_seed(0))
-    weights[..., layout.linepack.start :] = 0
 
     def total(x):
-        flows = torch.tensor(window.setpoints[..., : len(layout.terminals), FLOW])
-        flows[:, 4:, 3] += x[2]
-        setpoints = window.setpoints.copy()
-        setpoints[..., 3, FLOW] = flows[..., 3].detach()
-        factors = x[:2, None] * torch.ones(len(layout.pipes))
-        return (
-            net(
-                replace(
-                    window,
-                    setpoints=setpoints,
-                    log_factors=factors,
-                    injections=flows[:, 3:],
-                    inside=inside,
-                )
-            )
-            * weights
-        ).sum()
+        factors = x[:, None] * torch.ones(len(layout_of(window.network).pipes))
+        varied = replace(window, log_factors=factors, inside=inside, is_exact=True)
+        return (model.net(varied) * weights).sum()
 
-    inside = states_from_rows(
-        window.network, net.mesh(window.network, None).grid, window.history[0]
-    )
-    x = torch.zeros(3, dtype=torch.float64, requires_grad=True)
-    total(x).backward()
+    x = torch.zeros(2, dtype=torch.float64, requires_grad=True)
+    (gradient,) = torch.autograd.grad(total(x), x)
     with torch.no_grad():
-        differences = [(total(step) - total(-step)) / 0.02 for step in 0.01 * torch.eye(3).double()]
-    np.testing.assert_allclose(x.grad, differences, rtol=0.03)
+        differences = [(total(step) - total(-step)) / 2e-6 for step in 1e-6 * torch.eye(2).double()]
+    np.testing.assert_allclose(gradient, differences, rtol=1e-3)
 
 
 def test_the_worn_network(model, data):

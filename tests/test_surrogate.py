@@ -6,19 +6,12 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from builders import as_if_reversed, node_imbalance, shuffled_and_reversed
-from gaszoo.datamodules.surrogate import SurrogateData
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from references import relative_errors
 
 import gaszoo
-from gaszoo.models.surrogate import solve_net
-from gaszoo.models.surrogate.corrector import correct
-from gaszoo.models.surrogate.mesh import mesh_of
-from gaszoo.models.surrogate.signals import View
-from gaszoo.network.layout import layout_of
 
 SCORED = r"\.(?:pressure|inflow|outflow)_"
 unseen_seeds = st.integers(10_000_000, 20_000_000)
@@ -180,66 +173,3 @@ def test_mistakes(model, day):
     ):
         with pytest.raises(gaszoo.InputError, match=message):
             model.forecast(history, future, network=net)
-
-
-@pytest.fixture(scope="module")
-def window():
-    data = SurrogateData("demo", scenarios=3, batch_size=2)
-    data.setup("test")
-    return data.test_dataloader().dataset[0]
-
-
-def test_the_compiled_corrector_equals_the_torch_one(model, window):
-    net = model.net
-    mesh = mesh_of(window.network, net.cell_km)
-    codes = net.commands(mesh, window)
-    rolled = net.roll(mesh, window, codes)
-    expected = net.corrector(mesh, *solve_net._view(rolled, codes))[1, 5].detach().numpy()
-    extra = np.empty(len(expected))
-    correct(mesh, net.corrector.layers(), View(*(part[5] for part in rolled.tapes[1].views)), extra)
-    assert np.abs(expected).max() > 0.01
-    np.testing.assert_allclose(extra, expected, atol=1e-5)
-
-
-def test_the_gradient_agrees_with_finite_differences(model, window):
-    """Over one step nothing feeds back into the signals, which pass no gradient."""
-    net, short = copy.deepcopy(model.net), window.shortened(1)
-    weights = torch.randn(
-        net(short).shape, dtype=torch.float64, generator=torch.Generator().manual_seed(0)
-    )
-    weights[..., layout_of(window.network).linepack] = 0
-    (net(short) * weights).sum().backward()
-    bias, differences = net.corrector.decode.bias, []
-    with torch.no_grad():
-        for i in range(len(bias)):
-            sides = []
-            for shift in (0.01, -0.02, 0.01):
-                bias[i] += shift
-                sides.append((net(short) * weights).sum())
-            differences.append((sides[0] - sides[1]) / 0.02)
-    np.testing.assert_allclose(bias.grad, differences, rtol=0.02, atol=0.01 * bias.grad.abs().max())
-
-
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-@pytest.mark.parametrize("source", ["demo", "random"])
-def test_the_batched_path_equals_the_compiled_one(model, source, device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("there is no GPU")
-    data = SurrogateData(source, networks=3, scenarios=3, batch_size=3, seed=22)
-    data.setup("test")
-    window, found = data.batches("test")[0].shortened(8), []
-    for batched in (False, True):
-        module = model.copy().to(device if batched else "cpu")
-        module.net.batched = batched
-        states = module(window).cpu()
-        states[..., layout_of(window.network).pressure].square().mean().backward()
-        found.append((states.detach(), module.net.corrector.decode.weight.grad.cpu()))
-    (states, gradient), (other_states, other_gradient) = found
-    truth = torch.as_tensor(window.truth)
-    apart, error, other_error = (
-        np.percentile((one - other).abs() / truth.abs().clamp(min=1), [50, 90])
-        for one, other in ((states, other_states), (states, truth), (other_states, truth))
-    )
-    # They differ only because the compiled path stops Newton's method early.
-    assert (apart < 0.6 * error).all() and (other_error < 1.2 * error).all()
-    assert (gradient - other_gradient).norm() < 0.05 * gradient.norm()

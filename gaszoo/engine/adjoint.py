@@ -1,36 +1,115 @@
-"""Sensitivities of a solved step, from the factors that its last Newton iteration left."""
+"""The gradient through a solved step, by one transposed solve.
+
+A name that starts with `by_` is the gradient of the final result by what follows.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from gaszoo.engine.elimination import substitute
+from gaszoo.elements.piece import NO_DRIVER
+from gaszoo.elements.pipe import CLIMB, END_VOLUME_M3, INERTIA, mean_density, pull_back_friction
+from gaszoo.engine import linear
 from gaszoo.engine.grid import Grid
-from gaszoo.engine.jit import inner
-from gaszoo.engine.newton import Tangent
+from gaszoo.engine.reduction import System
+from gaszoo.engine.state import State, Step, set_all
+from gaszoo.engine.tangent import (
+    Tangent,
+    linearise_and_factor,
+    linearise_equipment,
+    piece_at,
+    side_at,
+)
+from gaszoo.jit import inner, streaming
+
+
+class ByStep(NamedTuple):
+    """The gradients by what a step was given."""
+
+    past: State
+    settings: np.ndarray  # [equipment, settings]
+    coefficients: np.ndarray  # [coefficient, cell]
 
 
 @inner
-def pull_back(grid: Grid, tangent: Tangent, by_p: np.ndarray, by_q: np.ndarray) -> None:
-    """One transposed solve, in place.
-
-    A gradient by pressure becomes that by gas supplied at each point, and a gradient by flow
-    becomes, on the cells, that by flow forced through each cell.
-    """
-    links = len(grid.link_from)
-    for e in range(links):
-        by_p[grid.link_from[e]] += tangent.a[e] * by_q[e]
-        by_p[grid.link_to[e]] -= tangent.b[e] * by_q[e]
-    for t, point in enumerate(grid.equipment.terminal_point):
-        by_p[point] -= tangent.b[links + t] * by_q[links + t]
-    substitute(grid.plan, tangent.coupling, tangent.inverse_pivot, by_p, True)
-    for c in range(len(grid.pipes.of_cell)):
-        by_q[c] += by_p[grid.link_to[c]] - by_p[grid.link_from[c]]
+def linearise_solution(system: System, step: Step, state: State, tangent: Tangent) -> None:
+    """Make the tangent that `pull_back` needs. That is cheaper than to have kept it."""
+    linearise_equipment(system, step, state, tangent, False)
+    linearise_and_factor(system, step, state, tangent)
 
 
 @inner
-def mobility(grid: Grid, tangent: Tangent, rate: float) -> np.ndarray:
-    """Per point, 1 where gas that arrives everywhere must stay, and 0 where a control takes it."""
-    change = grid.volume_m3 * rate
-    substitute(grid.plan, tangent.coupling, tangent.inverse_pivot, change, False)
-    for i in range(len(change)):
-        change[i] *= tangent.rho_slope[i]
-    return change
+def pull_back(
+    system: System, step: Step, state: State, tangent: Tangent, by_state: State, by: ByStep
+) -> None:
+    """Add to `by` what `by_state` means for the step's inputs, and clear `by_state`."""
+    links = system.reduced.equipment
+    by_supply = tangent.change  # by pressure at first, and after the solve by gas supplied there
+    _gather_cells(tangent, by_state)
+    for point in range(len(by_supply.points)):
+        by_supply.points[point] = by_state.point_bar[point]
+    for number in range(len(links.place)):
+        by_flow = by_state.equipment_flow[number]
+        by_supply.points[links.from_point[number]] += tangent.equipment.per_from[number] * by_flow
+        by_supply.points[links.to_point[number]] -= tangent.equipment.per_to[number] * by_flow
+    linear.substitute(system, tangent.matrix, by_supply, True)
+
+    _pull_back_cells(system.grid, step, state, tangent, by_state.cell_flow, by)
+    for point in range(len(by_supply.points)):
+        by.past.point_bar[point] += system.reduced.anchor[point] * by_supply.points[point]
+    for number in range(len(links.place)):
+        by_forced = by_state.equipment_flow[number] + by_supply.points[links.to_point[number]]
+        if number >= system.grid.equipment.terminals:
+            by_forced -= by_supply.points[links.from_point[number]]
+        piece = piece_at(system, step, state, number, False)
+        if piece.driver != NO_DRIVER:
+            by.settings[number, piece.driver] += by_forced * piece.per_driver
+    clear(by_state)
+
+
+@inner
+def clear(by_state: State) -> None:
+    set_all(by_state.point_bar, 0.0)
+    set_all(by_state.end_density, 0.0)
+    set_all(by_state.cell_flow, 0.0)
+    set_all(by_state.equipment_flow, 0.0)
+
+
+@streaming
+def _gather_cells(tangent: Tangent, by_state: State) -> None:
+    cells = len(by_state.cell_flow)
+    for cell in range(cells):
+        far = np.uint64(cells + cell)
+        by_flow = by_state.cell_flow[cell]
+        by_inlet = by_state.end_density[cell] * tangent.density_per_bar[cell]
+        by_outlet = by_state.end_density[far] * tangent.density_per_bar[far]
+        tangent.change.ends[cell] = by_inlet + tangent.matrix.cells.per_from[cell] * by_flow
+        tangent.change.ends[far] = by_outlet - tangent.matrix.cells.per_to[cell] * by_flow
+
+
+@streaming
+def _pull_back_cells(
+    grid: Grid, step: Step, state: State, tangent: Tangent, by_flow: np.ndarray, by: ByStep
+) -> None:
+    cells = len(by_flow)
+    by_supply = tangent.change.ends
+    rate_per_s = step.rate_per_s
+    for cell in range(cells):
+        far = np.uint64(cells + cell)
+        storing_m3_s = grid.coefficients[END_VOLUME_M3, cell] * rate_per_s
+        by.past.end_density[cell] += by_supply[cell] * storing_m3_s
+        by.past.end_density[far] += by_supply[far] * storing_m3_s
+        at_inlet = by_supply[cell] * (state.end_density[cell] - step.past.end_density[cell])
+        at_outlet = by_supply[far] * (state.end_density[far] - step.past.end_density[far])
+        by.coefficients[END_VOLUME_M3, cell] -= rate_per_s * (at_inlet + at_outlet)
+    for cell in range(cells):
+        far = np.uint64(cells + cell)
+        by_force = (by_flow[cell] + by_supply[far] - by_supply[cell]) * tangent.yielding[cell]
+        density = mean_density(side_at(state, tangent, cell), side_at(state, tangent, far))
+        by_speeding = -by_force * density * rate_per_s
+        speedup = state.cell_flow[cell] - step.past.cell_flow[cell]
+        by.past.cell_flow[cell] -= by_speeding * grid.coefficients[INERTIA, cell]
+        by.coefficients[INERTIA, cell] += by_speeding * speedup
+        by.coefficients[CLIMB, cell] -= by_force * density * density
+        flow = state.cell_flow[cell]
+        pull_back_friction(grid.coefficients, cell, flow, -by_force, 0.0, by.coefficients)

@@ -5,16 +5,37 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaszoo.elements.kind import FLOW
+from gaszoo.elements.pipe import END_VOLUME_M3
 from gaszoo.engine.grid import Grid
-from gaszoo.engine.jit import inner, kernel
-from gaszoo.engine.newton import Past, State
+from gaszoo.engine.joints import JointRoom, Joints, fill_row, joints_of, new_joint_room
 from gaszoo.engine.parcels import Parcels, Routes, advance, blend, parcel_at
-from gaszoo.network.layout import FLOW
+from gaszoo.engine.reduction import System
+from gaszoo.engine.rows import offsets_in, record
+from gaszoo.engine.state import State, Step, copy_into
+from gaszoo.jit import inner
+from gaszoo.network.layout import layout_of
+from gaszoo.network.network import Network
 
 # The first tracers, all per kilogram: MJ, kmol, and kmol weighted by summation factor or hydrogen.
-HEAT, MOLES, SUMMATION, HYDROGEN = range(4)
+FIRST_TRACERS = 4
+HEAT, MOLES, SUMMATION, HYDROGEN = range(FIRST_TRACERS)
 BY_MASS, BY_VOLUME, BY_ENERGY = range(3)
 _EASING = 0.25
+# So that a node with no pipe still has a gas.
+_TRACE_KG = 1e-9
+
+
+class TrackingRoom(NamedTuple):
+    joints: Joints
+    joint_room: JointRoom
+    row: np.ndarray
+    flows: np.ndarray  # ordered as the masses moved are
+    moved_kg: np.ndarray
+    entering: np.ndarray  # [sources, tracers] in this step
+    unread: np.ndarray  # per node, NaN: a simulation has no chromatographs
+    held: np.ndarray  # [places, first tracers]
+    held_kg: np.ndarray  # per place
 
 
 class Tracking(NamedTuple):
@@ -25,18 +46,36 @@ class Tracking(NamedTuple):
     basis: np.ndarray  # per terminal, what its flow command counts
     z_fit: np.ndarray  # [3, 6] for `mixture_terms`; empty if every gas has the same density
     z_fitted_bar: float
-    moved_kg: np.ndarray
+    room: TrackingRoom
     at_nodes: np.ndarray  # [rows, nodes, tracers], filled by the run
     at_ends: np.ndarray  # [rows, 2 pipes, 3], likewise: from ends, then to ends
     conversions: np.ndarray  # [rows, terminals], likewise: mass over the mass commanded
 
 
+def new_tracking_room(network: Network, grid: Grid, entering: np.ndarray) -> TrackingRoom:
+    layout = layout_of(network)
+    joints = joints_of(network)
+    flows = layout.states - grid.nodes - len(layout.pipes)
+    return TrackingRoom(
+        joints=joints,
+        joint_room=new_joint_room(joints),
+        row=np.zeros(layout.states),
+        flows=np.zeros(flows),
+        moved_kg=np.zeros(flows),
+        entering=entering.copy(),
+        unread=np.full(grid.nodes, np.nan),
+        held=np.zeros((grid.places, FIRST_TRACERS)),
+        held_kg=np.zeros(grid.places),
+    )
+
+
 @inner
 def mixture_terms(gas: np.ndarray, own: np.ndarray) -> tuple[float, ...]:
     """What the compressibility of a mixture depends on, beside the network's own gas."""
-    s = gas[SUMMATION] / gas[MOLES] - own[SUMMATION] / own[MOLES]
-    h = gas[HYDROGEN] / gas[MOLES] - own[HYDROGEN] / own[MOLES]
-    return s, h, own[MOLES] / gas[MOLES] - 1, s * s, h * h, s * h
+    summation = gas[SUMMATION] / gas[MOLES] - own[SUMMATION] / own[MOLES]
+    hydrogen = gas[HYDROGEN] / gas[MOLES] - own[HYDROGEN] / own[MOLES]
+    heavier = own[MOLES] / gas[MOLES] - 1
+    return summation, hydrogen, heavier, summation**2, hydrogen**2, summation * hydrogen
 
 
 @inner
@@ -46,115 +85,155 @@ def cubic_metres(gas: np.ndarray) -> np.ndarray:
 
 
 @inner
-def convert_flows(
-    grid: Grid, tracking: Tracking, source: np.ndarray, targets: np.ndarray, row: int
-) -> None:
-    """Commands in volume or energy arrive as mass of the network's own gas."""
-    for t, point in enumerate(grid.equipment.terminal_point):
-        gas = source[t] if t < len(source) else tracking.parcels.at_nodes[point]
-        factor = 1.0
-        if tracking.basis[t] == BY_ENERGY:
-            factor = tracking.own[HEAT] / max(gas[HEAT], 1.0)
-        elif tracking.basis[t] == BY_VOLUME:
-            factor = cubic_metres(tracking.own) / cubic_metres(gas)
-        links = tracking.routes.first_end[point + 1] - tracking.routes.first_end[point]
-        if row > 0 and links > 1 and t >= len(source):
-            # Where gases meet, the offtake changes the mixture, and following it at once rings.
-            last = tracking.conversions[row, t] or tracking.conversions[row - 1, t]
-            factor = last + _EASING * (factor - last)
-        tracking.conversions[row, t] = factor
-        targets[t, FLOW] *= factor
-
-
-@kernel
-def follow(
-    grid: Grid,
-    tracking: Tracking,
-    state: State,
-    past: Past,
-    rate: float,
-    memory: float,
-    source: np.ndarray,
-) -> None:
-    """Move the parcels by exactly the masses that the step just solved has moved."""
-    moved, flows = tracking.moved_kg, np.empty(len(tracking.moved_kg))
-    _end_flows(grid, state, past, rate, flows)
-    for e in range(len(moved)):
-        moved[e] = memory * moved[e] + flows[e] / rate
-    unread = np.full(grid.nodes, np.nan)
-    advance(tracking.routes, tracking.parcels, moved, source, unread, unread[:0], False)
-    if len(tracking.z_fit):
-        update_density(grid, tracking, state)
-
-
-@kernel
-def observe(
-    grid: Grid, tracking: Tracking, state: State, past: Past, rate: float, row: int
-) -> None:
-    parcels, flows, unread = (
-        tracking.parcels,
-        np.empty(len(tracking.moved_kg)),
-        np.full(grid.nodes, np.nan),
-    )
-    _end_flows(grid, state, past, rate, flows)
-    advance(tracking.routes, parcels, flows, tracking.entering[row], unread, unread[:0], True)
-    blend(parcels.at_nodes, parcels.at_nodes, 0.0, tracking.at_nodes[row])
-    routes = tracking.routes
-    for e in range(len(routes.pipe)):
-        j, side = routes.pipe[e], routes.side[e]
-        if j >= 0:
-            arriving = flows[routes.moved[e]] * (2 * side - 1) > 0
-            at = parcel_at(parcels, j, side * (parcels.held[j] - 1))
-            gas = parcels.values[at] if arriving else parcels.at_nodes[routes.node[e]]
-            blend(gas, gas, 0.0, tracking.at_ends[row, routes.moved[e]])
+def set_entering(tracking: Tracking, row: int, share: float) -> None:
+    """The sources' gases at a share of the way to this row."""
+    entering = tracking.entering
+    for source in range(entering.shape[1]):
+        blend(
+            entering[row - 1, source], entering[row, source], share, tracking.room.entering[source]
+        )
 
 
 @inner
-def _end_flows(grid: Grid, state: State, past: Past, rate: float, flows: np.ndarray) -> None:
-    pipes, count = grid.pipes, len(grid.pipes.darcy)
-    for j in range(count):
-        first, last = pipes.first_cell[j], pipes.first_cell[j + 1] - 1
-        f, t, storing = grid.link_from[first], grid.link_to[last], pipes.end_volume_m3[j] * rate
-        flows[j] = state.q[first] + storing * (state.rho[f] - past.rho[f])
-        flows[count + j] = state.q[last] - storing * (state.rho[t] - past.rho[t])
-    for e in range(len(flows) - 2 * count):
-        flows[2 * count + e] = state.q[len(pipes.of_cell) + e]
+def convert_flows(grid: Grid, tracking: Tracking, settings: np.ndarray, row: int) -> None:
+    """Commands in volume or energy arrive as mass of the network's own gas."""
+    entering = tracking.room.entering
+    for terminal in range(grid.equipment.terminals):
+        node = grid.equipment.outlet_node[terminal]
+        is_source = terminal < len(entering)
+        gas = entering[terminal] if is_source else tracking.parcels.at_nodes[node]
+        factor = 1.0
+        if tracking.basis[terminal] == BY_ENERGY:
+            factor = tracking.own[HEAT] / max(gas[HEAT], 1.0)
+        elif tracking.basis[terminal] == BY_VOLUME:
+            factor = cubic_metres(tracking.own) / cubic_metres(gas)
+        links = tracking.routes.first_end[node + 1] - tracking.routes.first_end[node]
+        if row > 0 and links > 1 and not is_source:
+            # Where gases meet, the offtake changes the mixture, and following it at once rings.
+            last = tracking.conversions[row, terminal] or tracking.conversions[row - 1, terminal]
+            factor = last + _EASING * (factor - last)
+        tracking.conversions[row, terminal] = factor
+        settings[terminal, FLOW] *= factor
 
 
-@kernel
-def update_density(grid: Grid, tracking: Tracking, state: State) -> None:
-    """Each point's gas is the mean of the parcels that fill its half cells."""
-    parcels, pipes = tracking.parcels, grid.pipes
-    held = np.zeros((len(state.p), 5))
-    for i in range(grid.nodes):
-        for k in range(4):
-            held[i, k] = 1e-9 * parcels.at_nodes[i, k]
-        held[i, 4] = 1e-9
-    for j in range(len(pipes.darcy)):
-        rank, at = 0, parcel_at(parcels, j, 0)
-        left_kg = parcels.mass_kg[at]
-        for e in range(2 * pipes.first_cell[j], 2 * pipes.first_cell[j + 1]):
-            i = grid.link_to[e >> 1] if e & 1 else grid.link_from[e >> 1]
-            kg = pipes.end_volume_m3[j] * state.rho[i]
-            held[i, 4] += kg
-            while kg > 0:
-                taken = kg if rank == parcels.held[j] - 1 else min(kg, left_kg)
-                for k in range(1, 4):
-                    held[i, k] += taken * parcels.values[at, k]
-                kg, left_kg = kg - taken, left_kg - taken
-                if kg > 0:
-                    rank += 1
-                    at = parcel_at(parcels, j, rank)
-                    left_kg = parcels.mass_kg[at]
+@inner
+def follow(system: System, step: Step, state: State, tracking: Tracking, memory: float) -> None:
+    """Move the parcels by exactly the masses that the step just solved has moved."""
+    room = tracking.room
+    _find_flows(system, step, state, room)
+    for link_end in range(len(room.flows)):
+        remembered_kg = memory * room.moved_kg[link_end]
+        room.moved_kg[link_end] = remembered_kg + room.flows[link_end] / step.rate_per_s
+    no_trust = room.unread[:0]
+    advance(
+        tracking.routes,
+        tracking.parcels,
+        room.moved_kg,
+        room.entering,
+        room.unread,
+        no_trust,
+        False,
+    )
+    if len(tracking.z_fit):
+        update_density(system, state, tracking)
+
+
+@inner
+def observe(system: System, step: Step, state: State, tracking: Tracking, row: int) -> None:
+    """Note the gas that is now arriving at each node, and at each end of each pipe."""
+    room = tracking.room
+    routes = tracking.routes
+    parcels = tracking.parcels
+    _find_flows(system, step, state, room)
+    advance(routes, parcels, room.flows, tracking.entering[row], room.unread, room.unread[:0], True)
+    for node in range(system.grid.nodes):
+        copy_into(tracking.at_nodes[row, node], parcels.at_nodes[node])
+    for end in range(len(routes.pipe)):
+        pipe = routes.pipe[end]
+        side = routes.side[end]
+        if pipe >= 0:
+            is_arriving = room.flows[routes.moved[end]] * (2 * side - 1) > 0
+            parcel = parcel_at(parcels, pipe, side * (parcels.held[pipe] - 1))
+            gas = parcels.values[parcel] if is_arriving else parcels.at_nodes[routes.node[end]]
+            copy_into(tracking.at_ends[row, routes.moved[end]], gas)
+
+
+@inner
+def _find_flows(system: System, step: Step, state: State, room: TrackingRoom) -> None:
+    record(system, step, state, room.row)
+    fill_row(room.joints, step.on, room.row, room.joint_room)
+    offsets = offsets_in(system.grid, room.row)
+    pipe_ends = offsets.linepack - offsets.inflow
+    copy_into(room.flows[:pipe_ends], room.row[offsets.inflow :])
+    copy_into(room.flows[pipe_ends:], room.row[offsets.device_flow :])
+
+
+@inner
+def update_density(system: System, state: State, tracking: Tracking) -> None:
+    """Each place's gas is the mean of the parcels that fill its half cells."""
+    grid = system.grid
+    held = tracking.room.held
+    held_kg = tracking.room.held_kg
+    for place in range(len(held)):
+        is_node = place < grid.nodes
+        held_kg[place] = _TRACE_KG * is_node
+        for tracer in range(FIRST_TRACERS):
+            held[place, tracer] = (
+                _TRACE_KG * tracking.parcels.at_nodes[place, tracer] if is_node else 0.0
+            )
+    for lane in range(len(grid.lanes.pipe)):
+        _pour_pipe(grid, state, tracking, lane)
+
+    # The masses have served once they are divided by, and their room takes the factors.
+    factor = held_kg
+    pipes = len(grid.lanes.pipe)
+    for place in range(len(held)):
+        for tracer in range(FIRST_TRACERS):
+            held[place, tracer] /= held_kg[place]
+        if place < grid.nodes:
+            bar = state.point_bar[system.reduced.point_of_node[place]]
+        else:
+            bar = state.end_bar[pipes + place - grid.nodes]
+        factor[place] = _density_factor(tracking, held[place], bar)
+    copy_into(grid.node_factor, factor)
+    for end in range(len(grid.end_factor)):
+        grid.end_factor[end] = factor[grid.lanes.end_place[end]]
+
+
+@inner
+def _pour_pipe(grid: Grid, state: State, tracking: Tracking, lane: int) -> None:
+    """Share one pipe's parcels out among its half cells, from its from end on."""
+    parcels = tracking.parcels
+    pipe = grid.lanes.pipe[lane]
+    rank = 0
+    parcel = parcel_at(parcels, pipe, rank)
+    left_kg = parcels.mass_kg[parcel]
+    for half in range(2 * grid.lanes.cell_count[lane]):
+        cell = np.int64(grid.lanes.layer_start[half // 2]) + lane
+        end = cell + half % 2 * len(state.cell_flow)
+        place = grid.lanes.end_place[end]
+        wanted_kg = grid.coefficients[END_VOLUME_M3, cell] * state.end_density[end]
+        tracking.room.held_kg[place] += wanted_kg
+        while wanted_kg > 0:
+            is_last = rank == parcels.held[pipe] - 1
+            taken_kg = wanted_kg if is_last else min(wanted_kg, left_kg)
+            for tracer in range(MOLES, FIRST_TRACERS):
+                tracking.room.held[place, tracer] += taken_kg * parcels.values[parcel, tracer]
+            wanted_kg -= taken_kg
+            left_kg -= taken_kg
+            if wanted_kg > 0:
+                rank += 1
+                parcel = parcel_at(parcels, pipe, rank)
+                left_kg = parcels.mass_kg[parcel]
+
+
+@inner
+def _density_factor(tracking: Tracking, gas: np.ndarray, bar: float) -> float:
+    """The density of a gas over that of the network's own."""
     fit = tracking.z_fit
-    for i in range(len(held)):
-        for k in range(1, 4):
-            held[i, k] /= held[i, 4]
-        terms, x, total = (
-            mixture_terms(held[i], tracking.own),
-            min(state.p[i] / tracking.z_fitted_bar, 1.0),
-            0.0,
-        )
-        for n in range(len(terms)):
-            total += terms[n] * x * (fit[0, n] + x * (fit[1, n] + x * fit[2, n]))
-        grid.density_factor[i] = (1 + terms[2]) * math.exp(total)
+    terms = mixture_terms(gas, tracking.own)
+    x = min(bar / tracking.z_fitted_bar, 1.0)
+    log_z_ratio = 0.0
+    for term in range(len(terms)):
+        log_z_ratio += terms[term] * x * (fit[0, term] + x * (fit[1, term] + x * fit[2, term]))
+    return tracking.own[MOLES] / gas[MOLES] * math.exp(log_z_ratio)

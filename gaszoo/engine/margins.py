@@ -1,15 +1,19 @@
 """How close a run comes to the network's limits, and what it costs."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from gaszoo.engine.grid import DEFAULT_EFFICIENCY
-from gaszoo.engine.laws import compression_head_j_kg
+from gaszoo.elements.compressor import EFFICIENCY, head_j_kg
+from gaszoo.engine.density import density_kg_m3
 from gaszoo.engine.violations import shortfalls_kg_s
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 
 _TOUCHING_BAR = 1e-4
+# Rounding in the pressures round a unit that stands open.
+_IDLE_W = 1.0
 
 
 def pressure_margin_bar(network: Network, bar: np.ndarray) -> np.ndarray:
@@ -54,33 +58,46 @@ def crossings(
     return pd.concat(found).sort_values(["time", "earliest"], ignore_index=True)
 
 
+def compressor_energy_mwh(network: Network, spans_s: Any, rows: Any, efficiency: Any) -> Any:
+    """[steps, compressors], over the steps between `rows` [1 + steps, S]: arrays, or tensors."""
+    layout = layout_of(network)
+    units = layout.devices[layout.compressors]
+    inlet_bar = rows[:, network.link_from[units]]
+    ratio = (rows[:, network.link_to[units]] / inlet_bar).clip(min=1)
+    flow_kg_s = rows[:, layout.device_flow][:, layout.compressors].clip(min=0)
+    head = head_j_kg(inlet_bar, ratio, density_kg_m3(network.gas, inlet_bar))
+    watts = flow_kg_s * head / efficiency
+    # A unit that has just started or stopped has no power at both rows to average.
+    runs_at_both = (watts[:-1] > _IDLE_W) & (watts[1:] > _IDLE_W)
+    mean_watts = watts[1:] + runs_at_both * (watts[:-1] - watts[1:]) / 2
+    return spans_s[:, None] * mean_watts / 3.6e9
+
+
 def operating_scores(
-    network: Network, commands: Commands, origin: np.ndarray, states: np.ndarray
+    network: Network, commands: Commands, rows: np.ndarray
 ) -> dict[str, float | str]:
-    """`commands.seconds` count from `origin`. Each row stands for the step that it ends."""
-    layout, spans_s = layout_of(network), np.diff(commands.seconds, prepend=0.0)
-    bar = states[:, layout.pressure]
-    margins = pressure_margin_bar(network, bar)
+    """`rows` are the origin, which `commands.seconds` count from, and then the commands' rows."""
+    layout = layout_of(network)
+    spans_s = np.diff(commands.seconds, prepend=0.0)
+    states = rows[1:]
+    lowest_bar = states[:, layout.pressure].min(axis=0)
+    margins = pressure_margin_bar(network, states[:, layout.pressure])
     # Where a control sits on an upper limit, only the room above the minimum tells schedules apart.
-    above_min = bar.min(axis=0) - network.node["min_pressure_bar"]
+    above_min = lowest_bar - network.node["min_pressure_bar"]
     margins = np.where(margins < -_TOUCHING_BAR, margins, above_min)
     if np.isnan(margins).all():
-        margins = np.where(network.node["kind"] == "user", bar.min(axis=0), np.inf)
-    short = shortfalls_kg_s(network, commands.setpoints, states)[:, layout.users]
-
-    units = layout.devices[layout.compressors]
-    rows = np.vstack([origin, states])
-    inlet, outlet = rows[:, network.link_from[units]], rows[:, network.link_to[units]]
-    density = inlet * np.polynomial.polynomial.polyval(inlet, network.gas.density_polynomial)
-    flow = np.maximum(rows[:, layout.device_flow][:, layout.compressors], 0)
-    efficiency = np.nan_to_num(network.link["efficiency"][units], nan=DEFAULT_EFFICIENCY)
-    watts = flow * compression_head_j_kg(inlet, outlet, density) / efficiency  # type: ignore[arg-type]
-    # A unit that has just started has no power at the step's first row to average with.
-    mean_watts = np.where(watts[:-1] * watts[1:] > 0, (watts[:-1] + watts[1:]) / 2, watts[1:])
+        users = layout.terminals[layout.users]
+        margins = np.full(len(margins), np.inf)
+        margins[users] = lowest_bar[users]
+    tightest = np.nanargmin(margins)
+    short_kg_s = shortfalls_kg_s(network, commands.setpoints, states)[:, layout.users]
+    stated = network.link[EFFICIENCY.column][layout.devices[layout.compressors]]
+    efficiency = np.where(np.isnan(stated), EFFICIENCY.default, stated)
+    energy_mwh = compressor_energy_mwh(network, spans_s, rows, efficiency)
     return {
-        "curtailed_t": float(spans_s @ short.sum(axis=1)) / 1e3,
-        "pressure_margin_bar": float(np.nanmin(margins)),
-        "tightest_node": network.node["id"][np.nanargmin(margins)],
+        "curtailed_t": float(spans_s @ short_kg_s.sum(axis=1)) / 1e3,
+        "pressure_margin_bar": float(margins[tightest]),
+        "tightest_node": network.node["id"][tightest],
         "linepack_t": float(states[-1, layout.linepack].sum()) / 1e3,
-        "compressor_energy_mwh": float(spans_s @ mean_watts.sum(axis=1)) / 3.6e9,
+        "compressor_energy_mwh": float(energy_mwh.sum()),
     }

@@ -1,278 +1,212 @@
 """One implicit step of the whole network, by Newton's method.
 
-The step solves, with `rate` the inverse of its length (zero for a steady state):
-
-    volume * rate * (rho - past.rho) = net inflow + past.supply      at every point
-    dq/dt = rate * (q - past.q)                                      in every cell
+Whole Newton steps nearly always converge in two or three iterations, but controls can chase each
+other in a cycle. The step is then solved again with care: each iteration stops just past the first
+control that changes its condition (Katzenelson's method), and so cannot cycle.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from gaszoo.engine import laws
-from gaszoo.engine.elimination import factor, substitute
-from gaszoo.engine.grid import Equipment, Grid, Pipes
-from gaszoo.engine.jit import inner, kernel
-from gaszoo.network.layout import FLOW, PRESSURE, RATIO
+from gaszoo.elements.piece import is_same_condition
+from gaszoo.elements.pipe import AREA_M2
+from gaszoo.engine import linear
+from gaszoo.engine.grid import Grid
+from gaszoo.engine.reduction import System
+from gaszoo.engine.state import State, Step, copy_state
+from gaszoo.engine.tangent import (
+    Tangent,
+    linearise_and_factor,
+    linearise_equipment,
+    piece_at,
+    piece_of,
+)
+from gaszoo.jit import formula, inner, spliced, streaming
 
-MAX_ITERATIONS = 60
-UNDAMPED_ITERATIONS = 12
+_QUICK_ITERATIONS = 20
+_CAREFUL_ITERATIONS = 200
 _SLACK_BAR = 1e-6
-# Keeps a point with no storage at its last pressure when nothing else decides it.
-ANCHOR_KG_S_PER_BAR = 1e-7
+# A cell's error is relative to its flow plus that of this speed, and its flow leaps by no more
+# than its own size plus that of the second.
 _CRAWL_M_S = 0.1
-LEAP_M_S = 30.0
+_LEAP_M_S = 30.0
+_ROUNDING = 1e-15
+_TRICKLE_KG_S = 1e-12
+_OFF_PATH_BAR = 1e-7
+_SMALLEST_SHARE = 1e-20
+_BISECTIONS = 45
 
 
-class State(NamedTuple):
-    p: np.ndarray  # [points] bar
-    rho: np.ndarray  # [points] kg/m3
-    q: np.ndarray  # [cells + devices + terminals] kg/s
-
-
-class Past(NamedTuple):
-    rho: np.ndarray
-    q: np.ndarray
-    supply: np.ndarray
-
-
-class Tangent(NamedTuple):
-    """The last linearisation, which the gradient of a step reuses."""
-
-    rho_slope: np.ndarray
-    a: np.ndarray
-    b: np.ndarray
-    yielding: np.ndarray
-    quadratic: np.ndarray
-    linear: np.ndarray
-    coupling: np.ndarray
-    inverse_pivot: np.ndarray
-    change_bar: np.ndarray
-    flow: np.ndarray
-
-
-def new_tangents(grid: Grid, *cases: int) -> Tangent:
-    """Room for one linearisation, or for a batch of them."""
-    points, flows, pipes = grid.points, grid.flows, len(grid.pipes.darcy)
-    entries = 2 * len(grid.plan.neighbour)
-    sizes = points, flows, flows, grid.cells, pipes, pipes, entries, points, points, flows
-    return Tangent(*(np.empty((*cases, size)) for size in sizes))
-
-
-@kernel
+@inner
 def solve_step(
-    grid: Grid,
-    state: State,
-    past: Past,
-    rate: float,
-    setpoints: np.ndarray,
-    on: np.ndarray,
-    tolerance: float,
-    tangent: Tangent,
-) -> int:
-    """Turn the guess `state` into the solution. Returns the iterations, negated on failure."""
-    _follow_flow_commands(grid, state, setpoints, on)
-    for iteration in range(1, MAX_ITERATIONS + 1):
-        _linearise_points(grid, state, past, rate, tangent)
-        _linearise_pipes(grid, state, past, rate, tangent)
-        if iteration == 1:
-            _linearise_equipment(grid, state, setpoints, on, tangent)
-        _assemble(grid, tangent)
-        factor(grid.plan, tangent.coupling, tangent.inverse_pivot)
-        substitute(grid.plan, tangent.coupling, tangent.inverse_pivot, tangent.change_bar, False)
-        # Controls can chase each other in a cycle, which steps of uneven length break.
-        damped = iteration > UNDAMPED_ITERATIONS and iteration % 4 != 0
-        share = 0.3 + 0.6 * (iteration * 0.618 % 1) if damped else 1.0
-        error = _update(grid, state, tangent, share)
-        slack_bar = _linearise_equipment(grid, state, setpoints, on, tangent)
-        if not error < math.inf:
-            break
-        if error < tolerance and slack_bar < _SLACK_BAR + 0.01 * tolerance and not damped:
-            return iteration
-    return -MAX_ITERATIONS
+    system: System, step: Step, tolerance: float, restart: State, state: State, tangent: Tangent
+) -> bool:
+    """Turn the guess `state` into the solution. False if there is none within the tolerance.
 
-
-@inner
-def _follow_flow_commands(grid: Grid, state: State, setpoints: np.ndarray, on: np.ndarray) -> None:
-    """Start each flow control at its new command, unless pressure is holding it back."""
-    p, q, equipment = state.p, state.q, grid.equipment
-    cells, links = len(grid.pipes.of_cell), len(grid.link_from)
-    terminals = len(equipment.terminal_point)
-    for t in range(terminals):
-        flow, here = setpoints[t, FLOW], p[equipment.terminal_point[t]]
-        room = equipment.top_bar[t] - here if flow > 0 else here - laws.LOWEST_BAR
-        if room > 1e-4 and not math.isnan(flow):
-            q[links + t] = min(flow, equipment.max_supply_kg_s[t])
-    for d in range(equipment.compressors_end, equipment.regulators_end):
-        flow, e = setpoints[terminals + d, FLOW], cells + d
-        if on[d] and p[grid.link_from[e]] - p[grid.link_to[e]] > 1e-4 and not math.isnan(flow):
-            q[e] = min(flow, equipment.capacity_kg_s[d])
-
-
-@inner
-def _linearise_points(grid: Grid, state: State, past: Past, rate: float, tangent: Tangent) -> None:
-    p, rho, slope, volume = state.p, state.rho, tangent.rho_slope, grid.volume_m3
-    excess, surplus = tangent.inverse_pivot, tangent.change_bar
-    for i in range(len(p)):
-        density, per_bar = laws.density(grid.density_polynomial, grid.fitted_bar, p[i])
-        rho[i], slope[i] = density * grid.density_factor[i], per_bar * grid.density_factor[i]
-    for i in range(len(p)):
-        storing = volume[i] * rate
-        excess[i] = storing * slope[i] if storing > 0 else ANCHOR_KG_S_PER_BAR
-        surplus[i] = past.supply[i] - storing * (rho[i] - past.rho[i])
-
-
-@inner
-def set_friction(
-    pipes: Pipes, flows: np.ndarray, quadratic: np.ndarray, linear: np.ndarray
-) -> None:
-    """The two terms of each pipe's friction per cell, at these flows.
-
-    It takes all pipes at once, because passing `pipes` costs more than one pipe's arithmetic.
+    `restart` is the guess of the careful attempt.
     """
-    for j in range(len(flows)):
-        darcy, laminar = pipes.darcy[j], pipes.laminar[j]
-        if math.isnan(darcy):
-            darcy, laminar = laws.friction_terms(
-                abs(flows[j]), pipes.reynolds_per_flow[j], pipes.relative_roughness[j]
-            )
-        quadratic[j] = (darcy + pipes.fittings[j]) * pipes.resistance[j]
-        linear[j] = laminar * pipes.resistance[j]
+    for attempt in range(2):
+        is_careful = attempt > 0
+        if is_careful:
+            copy_state(state, restart)
+        if _iterate(system, step, tolerance, state, tangent, is_careful):
+            return True
+    return False
+
+
+@spliced
+def _iterate(
+    system: System, step: Step, tolerance: float, state: State, tangent: Tangent, is_careful: bool
+) -> bool:
+    _level_open_valves(system, step.on, state.point_bar)
+    linear.spread_to_pipe_ends(system, state.point_bar, state.end_bar)
+    linearise_equipment(system, step, state, tangent, True)
+    if is_careful:
+        _start_at_commanded_flows(state, tangent)
+    allowed_slack_bar = _SLACK_BAR + 0.01 * tolerance
+    for _ in range(_CAREFUL_ITERATIONS if is_careful else _QUICK_ITERATIONS):
+        linearise_and_factor(system, step, state, tangent)
+        linear.substitute(system, tangent.matrix, tangent.change, False)
+        share = _share_on_path(system, step, state, tangent) if is_careful else 1.0
+        for number in range(len(state.equipment_flow)):
+            state.equipment_flow[number] = _moved_flow(system, state, tangent, number, share)
+        unsettled = _move_cells(system.grid, state, tangent, share, tolerance)
+        unsettled += _move_pressures(state, tangent, share, tolerance)
+        slack_bar = linearise_equipment(system, step, state, tangent, False)
+        if unsettled == 0 and slack_bar < allowed_slack_bar and share == 1:
+            return True
+    return False
 
 
 @inner
-def _linearise_pipes(grid: Grid, state: State, past: Past, rate: float, tangent: Tangent) -> None:
-    p, rho, q = state
-    pipes, slope = grid.pipes, tangent.rho_slope
-    flows = tangent.linear  # room that `set_friction` reads before it writes
-    for j in range(len(flows)):
-        flows[j] = 0.5 * (abs(q[pipes.first_cell[j]]) + abs(q[pipes.first_cell[j + 1] - 1]))
-    set_friction(pipes, flows, tangent.quadratic, tangent.linear)
-    for c in range(len(pipes.of_cell)):
-        j, f, t = pipes.of_cell[c], grid.link_from[c], grid.link_to[c]
-        per_flow = tangent.quadratic[j] * abs(q[c])
-        change, tangent.a[c], tangent.b[c], tangent.yielding[c] = laws.pipe_cell(
-            p[f] - p[t],
-            rho[f],
-            rho[t],
-            slope[f],
-            slope[t],
-            pipes.climb[j],
-            pipes.inertia[j] * rate,
-            q[c] - past.q[c],
-            (per_flow + tangent.linear[j]) * q[c],
-            2 * per_flow + tangent.linear[j],
-        )
-        tangent.flow[c] = q[c] + change
+def _start_at_commanded_flows(state: State, tangent: Tangent) -> None:
+    """The way there from the last commands would lead through every control's other conditions."""
+    for number in range(len(state.equipment_flow)):
+        if tangent.equipment.per_from[number] == 0 and tangent.equipment.per_to[number] == 0:
+            state.equipment_flow[number] = tangent.equipment_flow[number]
 
 
 @inner
-def _linearise_equipment(
-    grid: Grid, state: State, setpoints: np.ndarray, on: np.ndarray, tangent: Tangent
-) -> float:
-    """Returns the largest slack, which is zero once every control has settled."""
-    p, rho, q = state
-    limits: Equipment = grid.equipment
-    flow, a, b = tangent.flow, tangent.a, tangent.b
-    cells, links = len(grid.pipes.of_cell), len(grid.link_from)
-    terminals, worst = len(limits.terminal_point), 0.0
-    for d in range(limits.resistors_end):
-        e, f, t = cells + d, grid.link_from[cells + d], grid.link_to[cells + d]
-        if d >= limits.regulators_end:
-            if limits.drag[d] > 0:
-                upstream = rho[f] if q[e] >= 0 else rho[t]
-                piece = laws.drag_resistor(p[f], p[t], q[e], upstream, limits.drag[d])
-            else:
-                piece = laws.fixed_loss_resistor(p[f], p[t], q[e], limits.loss_bar[d])
-        elif not on[d]:
-            bypassed = d < limits.compressors_end and limits.bypass[d]
-            piece = (
-                laws.holding(p[f] - p[t], 1.0, 1.0, q[e]) if bypassed else laws.passing(0.0, q[e])
-            )
-        else:
-            set_bar = np.fmin(setpoints[terminals + d, PRESSURE], limits.max_outlet_bar[d])
-            most = np.fmin(setpoints[terminals + d, FLOW], limits.capacity_kg_s[d])
-            if d >= limits.compressors_end:
-                piece = laws.regulator(p[f], p[t], q[e], set_bar, most)
-            else:
-                piece = laws.compressor(
-                    p[f],
-                    p[t],
-                    q[e],
-                    rho[f],
-                    set_bar,
-                    np.fmin(setpoints[terminals + d, RATIO], limits.max_ratio[d]),
-                    most,
-                    limits.min_inlet_bar[d],
-                    limits.gas_power_w[d],
-                )
-        worst = max(worst, abs(piece[0]))
-        _, flow[e], a[e], b[e] = piece
-    for d in range(limits.resistors_end, links - cells):
-        at = np.uint64(cells + d)
-        a[at] = b[at] = laws.OPEN_KG_S_PER_BAR * on[np.uint64(d)]
-        flow[at] = a[at] * (p[grid.link_from[at]] - p[grid.link_to[at]])
-    for t in range(terminals):
-        at = np.uint64(links + t)
-        slack, flow[at], a[at], b[at] = laws.terminal(
-            p[limits.terminal_point[t]],
-            q[at],
-            setpoints[t, PRESSURE],
-            setpoints[t, FLOW],
-            limits.max_supply_kg_s[t],
-            limits.top_bar[t],
-        )
-        worst = max(worst, abs(slack))
-    return worst
+def _level_open_valves(system: System, on: np.ndarray, point_bar: np.ndarray) -> None:
+    """A guess with a drop across an open valve has a flow that drowns all others in rounding."""
+    valves = system.reduced.valves
+    is_level = False
+    while not is_level:
+        is_level = True
+        for valve in range(len(valves.place)):
+            inlet = valves.from_point[valve]
+            outlet = valves.to_point[valve]
+            if (
+                abs(point_bar[inlet] - point_bar[outlet]) > 1e-8
+                and on[system.reduced.valve_device[valve]]
+            ):
+                point_bar[inlet] = point_bar[outlet] = max(point_bar[inlet], point_bar[outlet])
+                is_level = False
 
 
-@inner
-def _assemble(grid: Grid, tangent: Tangent) -> None:
-    coupling, surplus, flow = tangent.coupling, tangent.change_bar, tangent.flow
-    links, place = len(grid.link_from), grid.plan.link_place
-    coupling[:] = 0.0
-    for e in range(links):
-        coupling[place[e]] += tangent.a[e]
-        coupling[place[e] ^ np.uint32(1)] += tangent.b[e]
-        surplus[grid.link_from[e]] -= flow[e]
-        surplus[grid.link_to[e]] += flow[e]
-    for t, point in enumerate(grid.equipment.terminal_point):
-        tangent.inverse_pivot[point] += tangent.b[links + t]
-        surplus[point] += flow[links + t]
+@formula
+def _moved_flow(system: System, state: State, tangent: Tangent, number: int, share: float) -> float:
+    links = system.reduced.equipment
+    change = tangent.change.points
+    solved = tangent.equipment_flow[number]
+    solved += tangent.equipment.per_from[number] * change[links.from_point[number]]
+    solved -= tangent.equipment.per_to[number] * change[links.to_point[number]]
+    if abs(solved) < _ROUNDING * abs(tangent.equipment_flow[number]):
+        # Its sign is lost in rounding, and must not shut a check valve that has just opened.
+        solved = math.copysign(_TRICKLE_KG_S, tangent.equipment_flow[number])
+    if share == 1:
+        return solved
+    return state.equipment_flow[number] + share * (solved - state.equipment_flow[number])
 
 
-@inner
-def _update(grid: Grid, state: State, tangent: Tangent, share: float) -> float:
-    """Take `share` of the Newton step. Returns the relative error that it leaves."""
-    p, rho, q = state
-    change, flow, a, b = tangent.change_bar, tangent.flow, tangent.a, tangent.b
-    pipes, links = grid.pipes, len(grid.link_from)
-    error = 0.0
-    for c in range(len(pipes.of_cell)):
-        j, f, t = pipes.of_cell[c], grid.link_from[c], grid.link_to[c]
-        step = flow[c] + a[c] * change[f] - b[c] * change[t] - q[c]
-        per_speed = pipes.area_m2[j] * rho[f]
-        leap = abs(q[c]) + LEAP_M_S * per_speed
-        q[c] += share * min(max(step, -leap), leap)
-        # The quadratic terms that the linearisation left out, as a flow.
-        missed = tangent.quadratic[j] * step * step * tangent.yielding[c]
-        missed += 0.5 * a[c] / p[f] * abs(change[f] ** 2 - change[t] ** 2)
-        error = max(error, missed / (abs(q[c]) + _CRAWL_M_S * per_speed))
-    for d in range(len(pipes.of_cell), links):
-        e = np.uint64(d)
-        solved = flow[e] + a[e] * change[grid.link_from[e]] - b[e] * change[grid.link_to[e]]
-        q[e] = solved + (1 - share) * (q[e] - solved)
-    for t, point in enumerate(grid.equipment.terminal_point):
-        solved = flow[links + t] - b[links + t] * change[point]
-        q[links + t] = solved + (1 - share) * (q[links + t] - solved)
-    swing = 0.0
-    for i in range(len(p)):
-        swing += (change[i] / p[i]) ** 2
-    for i in range(len(p)):
-        step = share * min(max(change[i], -0.75 * p[i]), p[i] + 1.0)
-        p[i] += step
+@formula
+def _within(value: float, low: float, high: float) -> float:
+    raised = value if value > low else low
+    return raised if raised < high else high
+
+
+@formula
+def _bounded_change(bar: float, change_bar: float) -> float:
+    return _within(change_bar, -0.75 * bar, bar + 1.0)
+
+
+@streaming
+def _move_cells(grid: Grid, state: State, tangent: Tangent, share: float, tolerance: float) -> int:
+    """Returns how many cells the quadratic terms leave outside the tolerance."""
+    cells = len(state.cell_flow)
+    conductances = tangent.matrix.cells
+    unsettled = 0
+    for cell in range(cells):
+        from_change = tangent.change.ends[cell]
+        to_change = tangent.change.ends[np.uint64(cells + cell)]
+        pushed = conductances.per_from[cell] * from_change - conductances.per_to[cell] * to_change
+        flow_change = tangent.cell_flow[cell] - state.cell_flow[cell] + pushed
+        flow_per_speed = grid.coefficients[AREA_M2, cell] * state.end_density[cell]
+        leap = abs(state.cell_flow[cell]) + _LEAP_M_S * flow_per_speed
+        flow = state.cell_flow[cell] + _within(share * flow_change, -leap, leap)
+        state.cell_flow[cell] = flow
+
+        missed = tangent.missed_per_step_squared[cell] * flow_change * flow_change
+        squares = abs((from_change - to_change) * (from_change + to_change))
+        missed += 0.5 * conductances.per_from[cell] * squares / state.end_bar[cell]
+        is_close = missed < tolerance * (abs(flow) + _CRAWL_M_S * flow_per_speed)
+        unsettled += 0 if is_close & (abs(flow_change) < leap) else 1
+    return unsettled
+
+
+@streaming
+def _move_pressures(state: State, tangent: Tangent, share: float, tolerance: float) -> int:
+    """Returns how many pressures moved too far for their tangent to hold."""
+    unsettled = 0
+    for point in range(len(state.point_bar)):
+        change_bar = share * tangent.change.points[point]
+        unsettled += 0 if abs(change_bar) < 0.5 * state.point_bar[point] else 1
+        state.point_bar[point] += _bounded_change(state.point_bar[point], change_bar)
+    allowed_share = math.sqrt(tolerance)
+    for end in range(len(state.end_bar)):
+        change_bar = _bounded_change(state.end_bar[end], share * tangent.change.ends[end])
+        unsettled += 0 if abs(change_bar) < allowed_share * state.end_bar[end] else 1
+        state.end_bar[end] += change_bar
         # The density that the solve balanced, so that no mass is lost between steps.
-        rho[i] += tangent.rho_slope[i] * step
-    return error + swing / len(p) + (1.0 if swing > 0.5 else 0.0)
+        state.end_density[end] += tangent.density_per_bar[end] * change_bar
+    return unsettled
+
+
+@inner
+def _share_on_path(system: System, step: Step, state: State, tangent: Tangent) -> float:
+    """How much of the Newton step takes the first control just past a change of its condition."""
+    share = 1.0
+    for point in range(len(state.point_bar)):
+        change_bar = tangent.change.points[point]
+        bounded_bar = _bounded_change(state.point_bar[point], change_bar)
+        if bounded_bar != change_bar:
+            share = min(share, bounded_bar / change_bar)
+    for number in range(len(state.equipment_flow)):
+        on_path = _SMALLEST_SHARE
+        trial = share
+        for _ in range(_BISECTIONS):
+            if _leaves_path(system, step, state, tangent, number, trial):
+                share = trial
+            elif trial == share:
+                break
+            else:
+                on_path = trial
+            trial = math.sqrt(on_path * share)
+    return share
+
+
+@inner
+def _leaves_path(
+    system: System, step: Step, state: State, tangent: Tangent, number: int, share: float
+) -> bool:
+    """On the path, a control's slack shrinks in proportion to the share."""
+    inlet = system.reduced.equipment.from_point[number]
+    outlet = system.reduced.equipment.to_point[number]
+    inlet_bar = state.point_bar[inlet] + share * tangent.change.points[inlet]
+    outlet_bar = state.point_bar[outlet] + share * tangent.change.points[outlet]
+    flow = _moved_flow(system, state, tangent, number, share)
+    before = piece_at(system, step, state, number, False)
+    after = piece_of(system, step, number, inlet_bar, outlet_bar, flow, False)
+    off_path_bar = abs(after.slack_bar - (1 - share) * before.slack_bar)
+    return off_path_bar > _OFF_PATH_BAR and not is_same_condition(before, after)

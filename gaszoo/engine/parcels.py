@@ -12,7 +12,8 @@ import numpy as np
 from scipy.sparse import coo_array, diags_array
 from scipy.sparse.linalg import splu
 
-from gaszoo.engine.jit import inner, kernel
+from gaszoo.engine.state import copy_into, set_all
+from gaszoo.jit import formula, inner, kernel
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 
@@ -32,6 +33,15 @@ class Routes(NamedTuple):
     first_terminal: int  # among the masses moved
 
 
+class Queue(NamedTuple):
+    """Room to work through the nodes, upstream ones first."""
+
+    order: np.ndarray
+    waiting: np.ndarray  # per node, how many upstream nodes it still needs
+    is_awaited: np.ndarray  # per link end, whether the node at the link's other end waits for it
+    mixed: np.ndarray  # per tracer
+
+
 class Parcels(NamedTuple):
     first: np.ndarray  # per pipe, where its ring starts; one more than there are pipes
     head: np.ndarray  # the parcel at the pipe's from end
@@ -40,6 +50,7 @@ class Parcels(NamedTuple):
     mass_kg: np.ndarray
     values: np.ndarray  # [parcels, tracers]
     at_nodes: np.ndarray  # [nodes, tracers]
+    queue: Queue
 
 
 @lru_cache(maxsize=16)
@@ -100,19 +111,31 @@ def steady_parcels(
     upstream = np.where(forward, network.link_from[layout.pipes], network.link_to[layout.pipes])
     mass_kg, values = np.empty(first[-1]), np.empty((first[-1], entering.shape[1]))
     mass_kg[first[:-1]], values[first[:-1]] = content_kg, at_nodes[upstream]
-    head, count = np.zeros(len(room), int), np.ones(len(room), int)
+    queue = Queue(
+        order=np.zeros(len(at_nodes), int),
+        waiting=np.zeros(len(at_nodes), int),
+        is_awaited=np.zeros(len(routes.node), bool),
+        mixed=np.zeros(entering.shape[1]),
+    )
     return Parcels(
-        first, head, count, content_kg.copy(), mass_kg, values, np.ascontiguousarray(at_nodes)
+        first=first,
+        head=np.zeros(len(room), int),
+        held=np.ones(len(room), int),
+        content_kg=content_kg.copy(),
+        mass_kg=mass_kg,
+        values=values,
+        at_nodes=np.ascontiguousarray(at_nodes),
+        queue=queue,
     )
 
 
-@inner
+@formula
 def parcel_at(parcels: Parcels, pipe: int, rank: int) -> int:
     place, room = parcels.head[pipe] + rank, parcels.first[pipe + 1] - parcels.first[pipe]
     return parcels.first[pipe] + (place - room if place >= room else place)
 
 
-@inner
+@formula
 def _take(parcels: Parcels, pipe: int, side: int, kg: float, total: np.ndarray, peek: bool) -> None:
     """Add `kg` from one end of a pipe to `total`. The last parcel stays, if only as a memory."""
     room = parcels.first[pipe + 1] - parcels.first[pipe]
@@ -133,7 +156,7 @@ def _take(parcels: Parcels, pipe: int, side: int, kg: float, total: np.ndarray, 
         parcels.head[pipe] = (parcels.head[pipe] + 1 - side) % room
 
 
-@inner
+@formula
 def _give(parcels: Parcels, pipe: int, side: int, kg: float, node: int) -> None:
     room, count = parcels.first[pipe + 1] - parcels.first[pipe], parcels.held[pipe]
     at = parcel_at(parcels, pipe, side * (count - 1))
@@ -166,63 +189,92 @@ def advance(
 
     A node with a reading moves each tracer towards it by that tracer's `trust`.
     """
-    nodes, values = len(routes.source), parcels.at_nodes
-    waiting, order = np.zeros(nodes, np.int64), np.empty(nodes, np.int64)
-    awaited, total = np.zeros(len(routes.node), np.bool_), np.empty(values.shape[1])
-    for e in range(len(routes.node)):
-        kg, pipe = moved[routes.moved[e]] * (2 * routes.side[e] - 1), routes.pipe[e]
-        if kg > 0 and (pipe < 0 or (not peek and kg > parcels.content_kg[pipe])):
-            awaited[routes.twin[e]] = True
-            waiting[routes.node[e]] += 1
-    queued = 0
-    for i in range(nodes):
-        if waiting[i] == 0:
-            order[queued], queued = i, queued + 1
+    queue = parcels.queue
+    queued = _queue_first_nodes(routes, parcels, moved, peek)
     stalled = 0
-    for done in range(nodes):
-        if done == queued:
+    for turn in range(len(queue.order)):
+        if turn == queued:
             # Gas that circles within one step: break in anywhere, with the last step's values.
-            while waiting[stalled] <= 0:
+            while queue.waiting[stalled] <= 0:
                 stalled += 1
-            order[queued], queued, waiting[stalled] = stalled, queued + 1, 0
-        i, arrived = order[done], 0.0
-        total[:] = 0.0
-        for e in range(routes.first_end[i], routes.first_end[i + 1]):
-            kg = moved[routes.moved[e]] * (2 * routes.side[e] - 1)
-            if kg > 0:
-                arrived += kg
-                if routes.pipe[e] >= 0:
-                    _take(parcels, routes.pipe[e], routes.side[e], kg, total, peek)
-                else:
-                    for k in range(len(total)):
-                        total[k] += kg * values[routes.node[routes.twin[e]], k]
-        if routes.source[i] >= 0:
-            kg = max(moved[routes.first_terminal + routes.source[i]], 0.0)
-            arrived += kg
-            for k in range(len(total)):
-                total[k] += kg * entering[routes.source[i], k]
-        for k in range(len(total) if arrived > 1e-7 else 0):
-            values[i, k] = total[k] / arrived
-        for k in range(0 if math.isnan(readings[i]) else len(trust)):
-            values[i, k] += trust[k] * (readings[i] - values[i, k])
-        for e in range(routes.first_end[i], routes.first_end[i + 1]):
-            kg, other = (
-                moved[routes.moved[e]] * (1 - 2 * routes.side[e]),
-                routes.node[routes.twin[e]],
-            )
-            if kg > 0 and routes.pipe[e] >= 0 and not peek:
-                _give(parcels, routes.pipe[e], routes.side[e], kg, i)
-            if awaited[e]:
-                waiting[other] -= 1
-                if waiting[other] == 0:
-                    order[queued], queued = other, queued + 1
+            queue.waiting[stalled] = 0
+            queue.order[queued] = stalled
+            queued += 1
+        node = queue.order[turn]
+        _mix(routes, parcels, moved, entering, node, peek)
+        for tracer in range(0 if math.isnan(readings[node]) else len(trust)):
+            misfit = readings[node] - parcels.at_nodes[node, tracer]
+            parcels.at_nodes[node, tracer] += trust[tracer] * misfit
+        for end in range(routes.first_end[node], routes.first_end[node + 1]):
+            leaving_kg = -_arriving_kg(routes, moved, end)
+            if leaving_kg > 0 and routes.pipe[end] >= 0 and not peek:
+                _give(parcels, routes.pipe[end], routes.side[end], leaving_kg, node)
+            if queue.is_awaited[end]:
+                downstream = routes.node[routes.twin[end]]
+                queue.waiting[downstream] -= 1
+                if queue.waiting[downstream] == 0:
+                    queue.order[queued] = downstream
+                    queued += 1
+
+
+@formula
+def _arriving_kg(routes: Routes, moved: np.ndarray, end: int) -> float:
+    return moved[routes.moved[end]] * (2 * routes.side[end] - 1)
+
+
+@formula
+def _queue_first_nodes(routes: Routes, parcels: Parcels, moved: np.ndarray, peek: bool) -> int:
+    """Queue the nodes whose gas is already in their pipes, and return how many."""
+    queue = parcels.queue
+    for node in range(len(queue.waiting)):
+        queue.waiting[node] = 0
+    for end in range(len(routes.node)):
+        kg = _arriving_kg(routes, moved, end)
+        pipe = routes.pipe[end]
+        comes_through = kg > 0 and (pipe < 0 or (not peek and kg > parcels.content_kg[pipe]))
+        queue.is_awaited[routes.twin[end]] = comes_through
+        queue.waiting[routes.node[end]] += comes_through
+    queued = 0
+    for node in range(len(queue.waiting)):
+        if queue.waiting[node] == 0:
+            queue.order[queued] = node
+            queued += 1
+    return queued
+
+
+@formula
+def _mix(
+    routes: Routes, parcels: Parcels, moved: np.ndarray, entering: np.ndarray, node: int, peek: bool
+) -> None:
+    """A node at which nothing arrives keeps the gas that it had."""
+    mixed = parcels.queue.mixed
+    set_all(mixed, 0.0)
+    arrived_kg = 0.0
+    for end in range(routes.first_end[node], routes.first_end[node + 1]):
+        kg = _arriving_kg(routes, moved, end)
+        if kg <= 0:
+            continue
+        arrived_kg += kg
+        if routes.pipe[end] >= 0:
+            _take(parcels, routes.pipe[end], routes.side[end], kg, mixed, peek)
+        else:
+            for tracer in range(len(mixed)):
+                mixed[tracer] += kg * parcels.at_nodes[routes.node[routes.twin[end]], tracer]
+    source = routes.source[node]
+    if source >= 0:
+        kg = max(moved[routes.first_terminal + source], 0.0)
+        arrived_kg += kg
+        for tracer in range(len(mixed)):
+            mixed[tracer] += kg * entering[source, tracer]
+    if arrived_kg > 1e-7:
+        for tracer in range(len(mixed)):
+            parcels.at_nodes[node, tracer] = mixed[tracer] / arrived_kg
 
 
 @inner
 def blend(before: np.ndarray, after: np.ndarray, share: float, out: np.ndarray) -> None:
-    start, end, between = before.ravel(), after.ravel(), out.ravel()
-    for i in range(len(between)):
-        between[i] = start[i] + share * (end[i] - start[i])
+    for index in range(len(out)):
+        out[index] = before[index] + share * (after[index] - before[index])
 
 
 @kernel
@@ -241,13 +293,13 @@ def carry(
     pipes, length_s = len(parcels.head), step_s / substeps
     values = np.empty((len(flows), *parcels.at_nodes.shape))
     moved, source, read = flows[0].copy(), entering[0].copy(), readings[0].copy()
-    blend(parcels.at_nodes, parcels.at_nodes, 0.0, values[0])
+    copy_into(values[0].ravel(), parcels.at_nodes.ravel())
     for row in range(1, len(flows)):
         before, after = flows[row - 1], flows[row]
         for sub in range(substeps + 1):
             peek, share = sub == substeps, min((sub + 0.5) / substeps, 1.0)
             blend(before, after, share, moved)
-            blend(entering[row - 1], entering[row], share, source)
+            blend(entering[row - 1].ravel(), entering[row].ravel(), share, source.ravel())
             blend(readings[row - 1], readings[row], share, read)
             for j in range(0 if peek else pipes):
                 # Flows between rows are a guess, which must not change what the pipe holds.
@@ -262,5 +314,5 @@ def carry(
             for e in range(len(moved)):
                 moved[e] *= length_s
             advance(routes, parcels, moved, source, read, trust, peek)
-        blend(parcels.at_nodes, parcels.at_nodes, 0.0, values[row])
+        copy_into(values[row].ravel(), parcels.at_nodes.ravel())
     return values

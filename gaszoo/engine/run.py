@@ -6,22 +6,27 @@ import numpy as np
 
 from gaszoo.engine.coupling import Tracking
 from gaszoo.engine.grid import Grid
-from gaszoo.engine.newton import Past, State, new_tangents
+from gaszoo.engine.joints import fill_joint_flows
+from gaszoo.engine.reduction import System, system_for
+from gaszoo.engine.refusals import refuse_contradictions, when
+from gaszoo.engine.rows import record
+from gaszoo.engine.state import Snapshot, State, Step, snapshot_of, state_of
 from gaszoo.engine.steady import steady_state
-from gaszoo.engine.transient import integrate, record
-from gaszoo.errors import SolveError, name_some
+from gaszoo.engine.transient import Progress, integrate, new_room
+from gaszoo.errors import SolveError
+from gaszoo.jit import in_place_kernel, pick
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 
 DEFAULT_CELL_KM = 2.0
 DEFAULT_STEP_S = 60.0
-# Several times any country's demand. Only commands that fight each other reach it.
-_IMPOSSIBLE_KG_S = 3e4
+
+_record = in_place_kernel(record)
 
 
 class Run(NamedTuple):
-    states: np.ndarray
-    last: State
+    states: np.ndarray  # [rows, S]
+    last: Snapshot
     net_supply_kg: float
 
 
@@ -30,46 +35,31 @@ def run(
     grid: Grid,
     commands: Commands,
     step_s: float = DEFAULT_STEP_S,
-    start: State | None = None,
+    start: Snapshot | None = None,
     tracking: Tracking | None = None,
 ) -> Run:
     """Simulate from `start`, or from the steady state of the first row."""
     if start is None:
         start = steady_state(network, grid, commands.setpoints[0], commands.on[0])
-    states = np.empty((len(commands.seconds), layout_of(network).states))
-    states[0] = row_of(network, grid, start)
-    rows, last, supplied_kg = integrate(
-        grid, start, commands, float(step_s), new_tangents(grid), states, tracking
-    )
-    refuse_contradictions(network, states[:rows], commands.seconds)
-    if rows < len(states):
-        raise SolveError(f"no state satisfies the commands {_when(commands.seconds, rows)}")
-    return Run(states, last, supplied_kg)
+    # A row's switches take effect just after it.
+    reached_under = np.concatenate([commands.on[:1], commands.on[:-1]])
+    system = system_for(network, grid, reached_under)
+    first = state_of(system, start)
+    states = np.zeros((len(commands.seconds), layout_of(network).states))
+    _record(system, at_rest(system, first, commands.on[0]), first, states[0])
+
+    room = new_room(system, first)
+    progress = Progress(rows=1, newest=0, supplied_kg=0.0)
+    if len(states) > 1:
+        progress = integrate(system, commands, float(step_s), room, states, tracking)
+    fill_joint_flows(network, reached_under, states)
+    refuse_contradictions(network, states[: progress.rows], commands.seconds)
+    if progress.rows < len(states):
+        raise SolveError(f"no state satisfies the commands {when(commands.seconds, progress.rows)}")
+    last = snapshot_of(system, pick(room.states, progress.newest))
+    return Run(states, last, progress.supplied_kg)
 
 
-def row_of(network: Network, grid: Grid, state: State) -> np.ndarray:
-    row = np.empty(layout_of(network).states)
-    record(grid, state, Past(state.rho, state.q, state.rho), 0.0, row)
-    return row
-
-
-def refuse_contradictions(
-    network: Network, states: np.ndarray, seconds: np.ndarray, first_row: int = 0
-) -> None:
-    layout = layout_of(network)
-    flows = states[:, layout.device_flow.start :]
-    wrong = np.abs(flows) > _IMPOSSIBLE_KG_S
-    if not wrong.any():
-        return
-    row = int(wrong.any(axis=1).argmax())
-    names = name_some(np.r_[layout.device_ids, layout.terminal_ids][wrong[row]], 8)
-    raise SolveError(
-        f"the commands contradict each other {_when(seconds, first_row + row)}: {names} join "
-        "different set pressures with no pipe between them, as an open bypass round a running "
-        "compressor does"
-    )
-
-
-def _when(seconds: np.ndarray, row: int) -> str:
-    hours = (seconds[row] - seconds[0]) / 3600
-    return f"{hours:g} h after the start" if row else "at the start"
+def at_rest(system: System, state: State, on: np.ndarray) -> Step:
+    """The step that leaves a state as it is, with nothing being stored."""
+    return Step(state, 0.0, system.grid.equipment.settings, np.ascontiguousarray(on))

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.engine.grid import build_grid
-from gaszoo.engine.newton import State
+from gaszoo.engine.refusals import refuse_runaway
 from gaszoo.engine.run import DEFAULT_CELL_KM, DEFAULT_STEP_S, run
-from gaszoo.engine.start import complete_state, is_complete, states_from_rows
+from gaszoo.engine.start import complete_state, is_complete, snapshots_from_rows
 from gaszoo.engine.tracking import as_own_gas, output_bases, quality_table, track_schedule
 from gaszoo.engine.violations import warn_of_curtailment
 from gaszoo.errors import InputError, located, source_of
@@ -63,7 +63,7 @@ def simulate(
     enter_table(account, "schedule", network, schedule, quality="sources")
     grid = build_grid(network, cell_km)
     step_s = min(step_s, max(commands.seconds[-1], 1.0))
-    if grid.points * commands.seconds[-1] / step_s > MAX_CELL_STEPS:
+    if grid.places * commands.seconds[-1] / step_s > MAX_CELL_STEPS:
         raise InputError(f"cells times steps pass the limit of {MAX_CELL_STEPS:g}; coarsen either")
 
     start = None
@@ -78,10 +78,11 @@ def simulate(
         if not is_complete(network, given):
             guess = complete_state(network, grid, commands.rows(slice(1)), given[0])
             first = np.where(np.isnan(given), guess, given)
-        start = State(*(batch[0] for batch in states_from_rows(network, grid, first)))
+        start = snapshots_from_rows(network, grid, first[0])
     with located(source_of(schedule, "schedule")):
         tracked = track_schedule(network, grid, schedule, commands, step_s, start, shares)
         states = tracked.states if tracked else run(network, grid, commands, step_s, start).states
+        refuse_runaway(network, states, commands.seconds)
     if state is not None:
         states[0] = np.where(np.isnan(first[0]), states[0], first[0])
     if tracked:

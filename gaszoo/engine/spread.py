@@ -4,7 +4,8 @@ import numpy as np
 from scipy.sparse import block_array, coo_array, diags_array, eye_array
 from scipy.sparse.linalg import splu
 
-from gaszoo.network.layout import FLOW, PRESSURE, Commands, layout_of
+from gaszoo.elements.kind import FLOW, PRESSURE
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 
 _HELD_WITHIN_BAR = 1e-3

@@ -1,16 +1,20 @@
 """The state to start a run from, out of what is known at the nodes and the pipes' ends."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
-from gaszoo.engine import laws
+from gaszoo.elements.kind import FLOW, PRESSURE
+from gaszoo.elements.pipe import CLIMB, friction_in
+from gaszoo.engine.density import gas_at
 from gaszoo.engine.grid import Grid
-from gaszoo.engine.jit import inner, kernel
-from gaszoo.engine.newton import State, set_friction
+from gaszoo.engine.rows import offsets_in
 from gaszoo.engine.run import run
 from gaszoo.engine.spread import spread_over_nodes
-from gaszoo.engine.steady import densities
-from gaszoo.network.layout import FLOW, PRESSURE, Commands, layout_of
+from gaszoo.engine.state import Snapshot
+from gaszoo.jit import in_place_kernel, inner
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 
 
@@ -19,56 +23,57 @@ def is_complete(network: Network, rows: np.ndarray) -> bool:
     return not np.isnan(rows[:, : layout_of(network).outflow.stop]).any()
 
 
-def states_from_rows(network: Network, grid: Grid, rows: np.ndarray) -> State:
-    """A batch of states from complete rows. Flows outside pipes are only a first guess."""
+def snapshots_from_rows(network: Network, grid: Grid, rows: np.ndarray) -> Snapshot:
+    """From complete rows [..., S]. Flows outside pipes may be NaN."""
     layout = layout_of(network)
-    p, q = np.empty((len(rows), grid.points)), np.empty((len(rows), grid.flows))
-    p[:, : grid.nodes] = rows[:, layout.pressure]
-    others = rows[:, layout.device_flow.start :]
-    q[:, grid.cells :] = np.where(np.isnan(others), 0.0, others)
-    for case, row in enumerate(rows):
-        fill_pipes(grid, row[layout.inflow].copy(), row[layout.outflow].copy(), p[case], q[case])
-    return State(p, densities(grid, p.ravel()).reshape(p.shape), q)
+    flat = np.ascontiguousarray(rows.reshape(-1, layout.states), dtype=float)
+    place_bar = np.empty((len(flat), grid.places))
+    place_bar[:, : grid.nodes] = flat[:, layout.pressure]
+    cell_flow = np.empty((len(flat), grid.cells))
+    _fill_pipes(grid, flat, place_bar, cell_flow)
+    device_flow = flat[:, layout.device_flow][:, : layout.joints.start]
+    equipment_flow = np.hstack([flat[:, layout.terminal_flow], device_flow])
+    equipment_flow[np.isnan(equipment_flow)] = 0.0
+    parts = place_bar, cell_flow, equipment_flow
+    return Snapshot(*(part.reshape(*rows.shape[:-1], part.shape[1]) for part in parts))
+
+
+@in_place_kernel
+def _fill_pipes(grid: Grid, rows: np.ndarray, place_bar: np.ndarray, cell_flow: np.ndarray) -> None:
+    """Flow along each pipe is a line, and squared pressure the cubic with the right end slopes."""
+    lanes = grid.lanes
+    cells = len(lanes.pipe_of_cell)
+    for row in range(len(rows)):
+        offsets = offsets_in(grid, rows[row])
+        for lane in range(len(lanes.pipe)):
+            count = lanes.cell_count[lane]
+            inflow = rows[row, offsets.inflow + lanes.pipe[lane]]
+            outflow = rows[row, offsets.outflow + lanes.pipe[lane]]
+            for layer in range(count):
+                cell = np.int64(lanes.layer_start[layer]) + lane
+                cell_flow[row, cell] = inflow + (layer + 0.5) / count * (outflow - inflow)
+            if count == 1:
+                continue
+            from_bar = rows[row, lanes.end_place[lane]]
+            to_bar = rows[row, lanes.end_place[cells + lanes.last_cell[lane]]]
+            rise = to_bar**2 - from_bar**2
+            from_bend = count * _squared_rise_per_cell(grid, lane, from_bar, inflow) - rise
+            to_bend = count * _squared_rise_per_cell(grid, lane, to_bar, outflow) - rise
+            for layer in range(1, count):
+                along = layer / count
+                line = from_bar**2 + along * rise
+                bulge = along * (1 - along) * ((1 - along) * from_bend - along * to_bend)
+                squared = line + min(max(bulge, -0.5 * line), 0.5 * line)
+                cut = lanes.end_place[np.int64(lanes.layer_start[layer]) + lane]
+                place_bar[row, cut] = math.sqrt(squared)
 
 
 @inner
-def _squared_pressure_slope(grid: Grid, pipe: int, p: float, friction: float) -> float:
-    """d(p^2) per cell, by the momentum equation without inertia."""
-    rho = laws.density(grid.density_polynomial, grid.fitted_bar, p)[0]
-    return -2 * p * (friction / rho + rho * grid.pipes.climb[pipe])
-
-
-@inner
-def _friction(grid: Grid, flows: np.ndarray) -> np.ndarray:
-    friction, linear = np.empty(len(flows)), np.empty(len(flows))
-    set_friction(grid.pipes, flows, friction, linear)
-    for j, flow in enumerate(flows):
-        friction[j] = (friction[j] * abs(flow) + linear[j]) * flow
-    return friction
-
-
-@kernel
-def fill_pipes(
-    grid: Grid, inflow: np.ndarray, outflow: np.ndarray, p: np.ndarray, q: np.ndarray
-) -> None:
-    """Fill the inside of each pipe with the cubic in p^2 that has the right ends and slopes."""
-    at_inlet, at_outlet = _friction(grid, inflow), _friction(grid, outflow)
-    for j in range(len(inflow)):
-        first, stop = grid.pipes.first_cell[j], grid.pipes.first_cell[j + 1]
-        count = stop - first
-        for c in range(first, stop):
-            q[c] = inflow[j] + (c - first + 0.5) / count * (outflow[j] - inflow[j])
-        if count == 1:
-            continue
-        p_from, p_to = p[grid.link_from[first]], p[grid.link_to[stop - 1]]
-        rise = p_to**2 - p_from**2
-        bend_from = count * _squared_pressure_slope(grid, j, p_from, at_inlet[j]) - rise
-        bend_to = count * _squared_pressure_slope(grid, j, p_to, at_outlet[j]) - rise
-        for c in range(first, stop - 1):
-            x = (c - first + 1) / count
-            line = p_from**2 + x * rise
-            bulge = x * (1 - x) * ((1 - x) * bend_from - x * bend_to)
-            p[grid.link_to[c]] = np.sqrt(line + min(max(bulge, -0.5 * line), 0.5 * line))
+def _squared_rise_per_cell(grid: Grid, cell: int, bar: float, flow: float) -> float:
+    """By the momentum equation without inertia."""
+    density = gas_at(grid.curve, bar, 1.0).density
+    friction = friction_in(grid.coefficients, cell, flow).force
+    return -2 * bar * (friction / density + density * grid.coefficients[CLIMB, cell])
 
 
 def complete_state(

@@ -4,98 +4,158 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 
-from gaszoo.engine import laws
+from gaszoo.elements.kind import CHANNELS, FLOW, PRESSURE, RATIO
+from gaszoo.elements.pipe import AREA_M2
 from gaszoo.engine.grid import Grid
-from gaszoo.engine.jit import kernel
-from gaszoo.engine.newton import Past, State, new_tangents, solve_step
+from gaszoo.engine.newton import solve_step
+from gaszoo.engine.reduction import ANCHOR_KG_S_PER_BAR, System, system_for
+from gaszoo.engine.state import Snapshot, State, Step, snapshot_of, state_of
+from gaszoo.engine.tangent import new_tangent
 from gaszoo.errors import InputError, SolveError, name_some
-from gaszoo.network.layout import FLOW, PRESSURE, layout_of
+from gaszoo.jit import in_place_kernel
+from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 
 _TOLERANCE = 1e-9
 _SETTLING_STEPS = 200
+_FIRST_STEP_S = 60.0
 _SETTLED_AFTER_S = 1e8
-_PULL_M3, _PULL_RATE = 1e6, 1e-13
+_WALKING_M_S = 1.0
+
+_solve_step = in_place_kernel(solve_step)
 
 
-@kernel
-def densities(grid: Grid, p: np.ndarray) -> np.ndarray:
-    rho = np.empty(len(p))
-    for i in range(len(p)):
-        rho[i] = laws.density(grid.density_polynomial, grid.fitted_bar, p[i])[0]
-        rho[i] *= grid.density_factor[i % len(grid.density_factor)]
-    return rho
-
-
-def steady_state(network: Network, grid: Grid, setpoints: np.ndarray, on: np.ndarray) -> State:
+def steady_state(network: Network, grid: Grid, setpoints: np.ndarray, on: np.ndarray) -> Snapshot:
     """Sections that are shut off rest at the pressure of the nearest control upstream."""
-    tangent, nothing = new_tangents(grid), np.zeros(grid.points)
-    guess = _first_guess(network, grid, setpoints)
+    system = system_for(network, grid, on)
+    return snapshot_of(system, _Settler(network, system, setpoints, on).settle())
 
-    def step(on_grid: Grid, start: State, past: State, rate: float) -> State | None:
-        state = State(*(array.copy() for array in start))
-        before = Past(past.rho, past.q, nothing)
-        solved = solve_step(on_grid, state, before, rate, setpoints, on, _TOLERANCE, tangent) > 0
-        return state if solved else None
 
-    def come_to_rest(start: State) -> State | None:
-        # Gas trapped behind a check valve could rest at any pressure. A faint pull towards the
-        # guess decides it, and a last solve takes the pull away again.
-        pulled = step(
-            grid._replace(volume_m3=np.full(grid.points, _PULL_M3)), start, guess, _PULL_RATE
-        )
-        return pulled and step(grid, pulled, pulled, 0.0)
+def settings_for(grid: Grid, setpoints: np.ndarray) -> np.ndarray:
+    settings = grid.equipment.settings.copy()
+    settings[: len(setpoints), :CHANNELS] = setpoints
+    return settings
 
-    if rest := come_to_rest(guess):
-        return rest
-    # Let the network settle in time, which follows the controls through their changes of mode.
-    state, length_s = guess._replace(q=np.zeros_like(guess.q)), 60.0
-    for _ in range(_SETTLING_STEPS):
-        settled = length_s > _SETTLED_AFTER_S
-        stepped = come_to_rest(state) if settled else step(grid, state, state, 1 / length_s)
-        if stepped is None:
+
+class _Settler:
+    def __init__(
+        self, network: Network, system: System, setpoints: np.ndarray, on: np.ndarray
+    ) -> None:
+        self.system = system
+        self.settings = settings_for(system.grid, setpoints)
+        self.on = np.ascontiguousarray(on)
+        self.tangent = new_tangent(system)
+        everywhere = np.full_like(system.reduced.anchor, ANCHOR_KG_S_PER_BAR)
+        self.anchored = system._replace(reduced=system.reduced._replace(anchor=everywhere))
+
+        _require_pressure_reference(network, setpoints)
+        node_bar, is_fed = _first_pressures(network, setpoints, on)
+        self.guess = _walking(system, node_bar, network.link_to[layout_of(network).pipes])
+        # Gas behind a check valve could rest at any pressure above the one that its control
+        # gives. Where gas can reach, a faint pull towards the air's leaves it at just that.
+        resting_bar = self.guess.point_bar.copy()
+        resting_bar[system.reduced.point_of_node[is_fed]] = network.air_bar[is_fed]
+        self.resting = self.guess._replace(point_bar=resting_bar)
+
+    def settle(self) -> State:
+        if rest := self._come_to_rest(self.guess):
+            return rest
+        # Let the network settle in time, which follows the controls through their changes of mode.
+        state = self.guess._replace(cell_flow=np.zeros_like(self.guess.cell_flow))
+        length_s = _FIRST_STEP_S
+        for _ in range(_SETTLING_STEPS):
+            if length_s > _SETTLED_AFTER_S:
+                if rest := self._come_to_rest(state):
+                    return rest
+            elif stepped := self._step(self.system, state, state, 1 / length_s):
+                state = stepped
+                length_s *= 3
+                continue
             length_s /= 8
-        elif settled:
-            return stepped
-        else:
-            state, length_s = stepped, length_s * 3
-    raise SolveError("no steady state satisfies the first row's commands")
+        raise SolveError("no steady state satisfies the first row's commands")
+
+    def _come_to_rest(self, start: State) -> State | None:
+        """The second solve takes away the pull of the first."""
+        pulled = self._step(self.anchored, start, self.resting, 0.0)
+        return pulled and self._step(self.anchored, pulled, pulled, 0.0)
+
+    def _step(self, system: System, start: State, past: State, rate_per_s: float) -> State | None:
+        state = State(*(part.copy() for part in start))
+        step = Step(past, rate_per_s, self.settings, self.on)
+        return state if _solve_step(system, step, _TOLERANCE, start, state, self.tangent) else None
 
 
-def _first_guess(network: Network, grid: Grid, setpoints: np.ndarray) -> State:
+def _first_pressures(
+    network: Network, setpoints: np.ndarray, on: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Per node, the set point of its own side of the controls, and whether gas can reach it."""
     layout = layout_of(network)
+    nodes = len(network.node)
     terminals = len(layout.terminals)
-    controls = layout.devices[: layout.regulators.stop]
-    set_bar = setpoints[:, PRESSURE]
-    held = ~np.isnan(set_bar)
-    _require_pressure_reference(network, held[:terminals], setpoints[:terminals, FLOW])
+    controls = layout.devices[: layout.actuators - terminals]
+    set_bar = setpoints[:, PRESSURE].copy()
+    is_held = ~np.isnan(set_bar)
+    regulators = layout.actuators_of(layout.regulators)
+    givers = np.delete(np.arange(layout.actuators), regulators)
+    highest_ratio = np.nanmax(setpoints[:, RATIO], initial=1.0)
+    set_bar[regulators] = set_bar[regulators].clip(max=np.nanmax(set_bar[givers]) * highest_ratio)
 
     # Crossing a control is made far, so that each node takes the set point of its own side.
     distance = np.ones(len(network.link))
-    distance[controls[held[terminals:]]] = len(network.link)
-    nodes = len(network.node)
+    distance[controls[is_held[terminals:]]] = len(network.link)
     graph = coo_array((distance, (network.link_from, network.link_to)), shape=(nodes, nodes))
-    held_nodes = np.r_[layout.terminals, network.link_to[controls]][held]
+    held_nodes = np.r_[layout.terminals, network.link_to[controls]][is_held]
     *_, nearest = dijkstra(graph, False, held_nodes, return_predecessors=True, min_only=True)
-    held_bar = np.full(nodes + 1, laws.LOWEST_BAR)
-    held_bar[held_nodes[::-1]] = set_bar[held][::-1]
-    node_bar = held_bar[np.where(nearest < 0, nodes, nearest)]
-
-    p = np.empty(grid.points)
-    p[grid.link_to[: grid.cells]] = node_bar[network.link_to[layout.pipes]][grid.pipes.of_cell]
-    p[:nodes] = node_bar
-    rho, q = densities(grid, p), np.zeros(grid.flows)
-    # A walking pace in every pipe gives friction a slope to start from.
-    q[: grid.cells] = grid.pipes.area_m2[grid.pipes.of_cell] * rho[grid.link_from[: grid.cells]]
-    return State(p, rho, q)
+    held_bar = np.zeros(nodes)
+    held_bar[held_nodes[::-1]] = set_bar[is_held][::-1]
+    node_bar = np.where(nearest < 0, network.air_bar, held_bar[nearest.clip(min=0)])
+    return node_bar, _is_fed(network, setpoints, on)
 
 
-def _require_pressure_reference(network: Network, held: np.ndarray, flow: np.ndarray) -> None:
+def _is_fed(network: Network, setpoints: np.ndarray, on: np.ndarray) -> np.ndarray:
+    """Per node, whether gas can flow to it from a source that holds its pressure."""
     layout = layout_of(network)
+    terminals = len(layout.terminals)
+    nodes = len(network.node)
+    controls = layout.devices[: layout.actuators - terminals]
+    compressors = layout.devices[layout.compressors]
+    is_bypassed = ~on[layout.compressors] & (network.link["bypass"][compressors] != 0)
+
+    both_ways = np.ones(len(network.link), bool)
+    both_ways[layout.devices] = on
+    forward = both_ways & (network.link["capacity_kg_s"] != 0)
+    forward[controls] &= setpoints[terminals:, FLOW] != 0
+    both_ways[controls] = False
+    both_ways[compressors] = is_bypassed
+    forward |= both_ways
+    starts = np.r_[network.link_from[forward], network.link_to[both_ways]]
+    ends = np.r_[network.link_to[forward], network.link_from[both_ways]]
+    graph = coo_array((np.ones(len(starts)), (starts, ends)), shape=(nodes, nodes))
+    can_give = network.node["max_supply_kg_s"][layout.terminals] != 0
+    givers = layout.terminals[~np.isnan(setpoints[:terminals, PRESSURE]) & can_give]
+    return np.isfinite(dijkstra(graph, True, givers, min_only=True))
+
+
+def _walking(system: System, node_bar: np.ndarray, pipe_outlets: np.ndarray) -> State:
+    """A walking pace in every pipe gives friction a slope to start from."""
+    grid = system.grid
+    cut_bar = node_bar[pipe_outlets][grid.lanes.pipe_of_cell[len(pipe_outlets) :]]
+    at_rest = Snapshot(
+        np.concatenate([node_bar, cut_bar]), np.zeros(grid.cells), np.zeros(len(grid.equipment.law))
+    )
+    state = state_of(system, at_rest)
+    density = state.end_density[: grid.cells]
+    return state._replace(cell_flow=_WALKING_M_S * grid.coefficients[AREA_M2] * density)
+
+
+def _require_pressure_reference(network: Network, setpoints: np.ndarray) -> None:
+    layout = layout_of(network)
+    commands = setpoints[: len(layout.terminals)]
+    is_held = ~np.isnan(commands[:, PRESSURE])
     part = network.components(np.arange(len(network.link)))[layout.terminals]
-    adrift = ~np.isin(part, part[held]) & (flow > 0)
-    if adrift.any() or not held.any():
-        names = name_some(layout.terminal_ids[adrift if adrift.any() else layout.sources])
+    is_adrift = ~np.isin(part, part[is_held]) & (commands[:, FLOW] > 0)
+    if is_adrift.any() or not is_held.any():
+        names = name_some(layout.terminal_ids[is_adrift if is_adrift.any() else layout.sources])
         raise InputError(
             f"nothing fixes the pressure around {names}: give one source a set_pressure_bar "
             "in the first row, or give a state to start from"

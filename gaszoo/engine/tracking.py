@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gaszoo.elements.kind import FLOW, PRESSURE
 from gaszoo.engine import coupling
 from gaszoo.engine.coupling import HEAT, MOLES, SUMMATION, Tracking
 from gaszoo.engine.grid import Grid
-from gaszoo.engine.newton import Past, State
 from gaszoo.engine.parcels import routes_of, steady_parcels
-from gaszoo.engine.run import row_of, run
-from gaszoo.engine.steady import densities, steady_state
+from gaszoo.engine.reduction import system_for
+from gaszoo.engine.run import at_rest, run
+from gaszoo.engine.state import Snapshot, state_of
+from gaszoo.engine.steady import steady_state
 from gaszoo.intake.columns import column_names, flow_bases, slots_of
 from gaszoo.intake.quality import (
     CALORIFIC,
@@ -21,13 +23,18 @@ from gaszoo.intake.quality import (
     sent_calorific_values,
     source_fractions,
 )
+from gaszoo.jit import in_place_kernel
 from gaszoo.network.gas import Gas
 from gaszoo.network.iso6976 import COMPONENTS, MOLAR_MASS
-from gaszoo.network.layout import FLOW, PRESSURE, Commands, layout_of
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 
 _START_PASSES = 8
-_Z_MIXTURES, _Z_PRESSURES = 24, 5
+_Z_MIXTURES = 24
+_Z_PRESSURES = 5
+
+_observe = in_place_kernel(coupling.observe)
+_update_density = in_place_kernel(coupling.update_density)
 
 
 def tracers_of(
@@ -65,7 +72,7 @@ def track(
     fractions: np.ndarray | None,
     calorific_mj_m3: np.ndarray,
     basis: np.ndarray,
-    start: State | None = None,
+    start: Snapshot | None = None,
     shares: bool = False,
 ) -> Tracked:
     """Sources' `fractions` and calorific values are per row, and NaN where they say nothing."""
@@ -85,36 +92,31 @@ def track(
 
     top_bar = float(np.clip(1.5 * np.nanmax(commands.setpoints[..., PRESSURE], initial=50), 2, 220))
     z_fit = _fit_z(gas, mixtures, top_bar) if fractions is not None else np.empty((0, 6))
-    routes, pipes = routes_of(network), len(layout.pipes)
-    grid = grid._replace(density_factor=np.ones(grid.points))
+    routes = routes_of(network)
+    grid = grid._replace(node_factor=np.ones(grid.nodes), end_factor=np.ones(2 * grid.cells))
+    system = system_for(network, grid, commands.on[0])
+    room = coupling.new_tracking_room(network, grid, entering[0])
     recorded = (
         np.empty((rows, grid.nodes, entering.shape[2])),
-        np.empty((rows, 2 * pipes, 3)),
+        np.empty((rows, 2 * len(layout.pipes), 3)),
         np.zeros((rows, len(basis))),
     )
-    targets, state = commands.setpoints[0].copy(), start
+    targets = commands.setpoints[0].copy()
     # The steady flows decide where each gas is, and each gas's density changes those flows.
     for passes_left in range(_START_PASSES if len(z_fit) or basis.any() else 1, 0, -1):
-        if start is None:
-            state = steady_state(network, grid, targets, commands.on[0])
-        else:
-            state = start._replace(rho=densities(grid, start.p))
-        row = row_of(network, grid, state)
+        snapshot = start or steady_state(network, grid, targets, commands.on[0])
+        row = run(network, grid, commands.rows(slice(1)), start=snapshot).states[0]
         parcels = steady_parcels(network, row, entering[0], row[layout.linepack])
-        moved_kg = np.zeros(routes.first_terminal + len(basis))
-        tracking = Tracking(
-            routes, parcels, entering, own, basis, z_fit, top_bar, moved_kg, *recorded
-        )
+        tracking = Tracking(routes, parcels, entering, own, basis, z_fit, top_bar, room, *recorded)
+        state = state_of(system, snapshot)
         if passes_left > 1:
             targets = commands.setpoints[0].copy()
-            coupling.convert_flows(grid, tracking, entering[0], targets, 0)
+            coupling.convert_flows(grid, tracking, targets, 0)
             if len(z_fit):
-                coupling.update_density(grid, tracking, state)
-    assert state is not None
-    coupling.observe(grid, tracking, state, Past(state.rho, state.q, state.rho), 0.0, 0)
-    return Tracked(
-        run(network, grid, commands, step_s, state, tracking).states, tracking, components
-    )
+                _update_density(system, state, tracking)
+    _observe(system, at_rest(system, state, commands.on[0]), state, tracking, 0)
+    states = run(network, grid, commands, step_s, snapshot, tracking).states
+    return Tracked(states, tracking, components)
 
 
 def _fit_z(gas: Gas, mixtures: np.ndarray, top_bar: float) -> np.ndarray:
@@ -160,7 +162,7 @@ def track_schedule(
     schedule: pd.DataFrame,
     commands: Commands,
     step_s: float,
-    start: State | None,
+    start: Snapshot | None,
     shares: bool,
 ) -> Tracked | None:
     """None if there is nothing to track."""

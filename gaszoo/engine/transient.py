@@ -1,133 +1,185 @@
 """Stepping through a schedule with the second-order backward difference formula (BDF2)."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from gaszoo.engine.coupling import Tracking, convert_flows, follow, observe
-from gaszoo.engine.grid import Grid
-from gaszoo.engine.jit import inner, kernel
-from gaszoo.engine.newton import Past, State, Tangent, solve_step
-from gaszoo.engine.parcels import blend
+from gaszoo.elements.kind import CHANNELS
+from gaszoo.engine.coupling import Tracking, convert_flows, follow, observe, set_entering
+from gaszoo.engine.newton import solve_step
+from gaszoo.engine.overshoot import falls_below_air, fills_past_a_shut_control
+from gaszoo.engine.reduction import System
+from gaszoo.engine.rows import record
+from gaszoo.engine.state import State, Step, copy_into, new_states, set_all
+from gaszoo.engine.tangent import Tangent, new_tangent
+from gaszoo.jit import in_place_kernel, inner, pick, streaming
 from gaszoo.network.layout import Commands
 
-TOLERANCE = 1e-4
+_TOLERANCE = 1e-4
 _SHORTEST_STEP_S = 1e-3
+_RING = 3
+
+
+class Room(NamedTuple):
+    states: State  # a ring of the state before, the state now and the next
+    remembered: State  # BDF2's blend of the last two, which stands in for the past
+    tangent: Tangent
+    settings: np.ndarray
+
+
+class Progress(NamedTuple):
+    rows: int  # how many hold
+    newest: int  # the last state's place in the ring
+    supplied_kg: float  # net, over all terminals
+
+
+def new_room(system: System, start: State) -> Room:
+    states = State(*(np.tile(part, (_RING, 1)) for part in start))
+    settings = system.grid.equipment.settings.copy()
+    return Room(states, new_states(system), new_tangent(system), settings)
 
 
 @inner
-def ramp(before: np.ndarray, after: np.ndarray, share: float, out: np.ndarray) -> None:
+def ramp(before: np.ndarray, after: np.ndarray, share: float, settings: np.ndarray) -> None:
     """Set points between two rows. A change of control mode waits for the later row."""
-    start, end, between = before.ravel(), after.ravel(), out.ravel()
-    for i in range(len(start)):
-        between[i] = start[i] if math.isnan(end[i]) else end[i] + (1 - share) * (start[i] - end[i])
+    for actuator in range(len(before)):
+        for channel in range(CHANNELS):
+            start = before[actuator, channel]
+            end = after[actuator, channel]
+            between = end + (1 - share) * (start - end)
+            settings[actuator, channel] = start if math.isnan(end) else between
 
 
 @inner
-def copy_into(target: np.ndarray, source: np.ndarray) -> None:
-    """Many times faster, to run and to compile, than numba's `target[:] = source`."""
-    for i in range(len(target)):
-        target[i] = source[i]
+def pull_back_ramp(
+    after: np.ndarray,
+    share: float,
+    by_settings: np.ndarray,
+    by_before: np.ndarray,
+    by_after: np.ndarray,
+) -> None:
+    """Move the gradient by the set points out of `by_settings`, to the two rows."""
+    for actuator in range(len(after)):
+        for channel in range(CHANNELS):
+            later_share = 0.0 if math.isnan(after[actuator, channel]) else share
+            by_before[actuator, channel] += (1 - later_share) * by_settings[actuator, channel]
+            by_after[actuator, channel] += later_share * by_settings[actuator, channel]
+            by_settings[actuator, channel] = 0.0
 
 
-@kernel
-def record(grid: Grid, state: State, past: Past, rate: float, row: np.ndarray) -> None:
-    """Write the state as one row in the order of `Layout`."""
-    pipes, rho, q = grid.pipes, state.rho, state.q
-    count, cells = len(pipes.darcy), len(pipes.of_cell)
-    copy_into(row[: grid.nodes], state.p)
-    for j in range(count):
-        first, last = pipes.first_cell[j], pipes.first_cell[j + 1] - 1
-        f, t, volume = grid.link_from[first], grid.link_to[last], pipes.end_volume_m3[j]
-        packed = 0.0
-        for c in range(first, last + 1):
-            packed += rho[grid.link_from[c]] + rho[grid.link_to[c]]
-        row[grid.nodes + j] = q[first] + volume * rate * (rho[f] - past.rho[f])
-        row[grid.nodes + count + j] = q[last] - volume * rate * (rho[t] - past.rho[t])
-        row[grid.nodes + 2 * count + j] = volume * packed
-    copy_into(row[grid.nodes + 3 * count :], q[cells:])
-
-
-@inner
-def _extrapolate(now: np.ndarray, before: np.ndarray, share: float, out: np.ndarray) -> None:
-    for i in range(len(out)):
-        out[i] = now[i] + share * (now[i] - before[i])
-
-
-@inner
-def _copy(state: State) -> State:
-    return State(state.p.copy(), state.rho.copy(), state.q.copy())
-
-
-@kernel
+@in_place_kernel
 def integrate(
-    grid: Grid,
-    start: State,
+    system: System,
     commands: Commands,
     step_s: float,
-    tangent: Tangent,
+    room: Room,
     rows: np.ndarray,
     tracking: Tracking | None,
-) -> tuple[int, State, float]:
-    """Fill `rows[1:]`. Returns how many rows hold, the last state, and the net kg supplied."""
-    seconds, setpoints, on = commands
-    cells, links = len(grid.pipes.of_cell), len(grid.link_from)
-    before, now, new = _copy(start), _copy(start), _copy(start)
-    past = Past(np.empty(len(now.p)), np.empty(cells), np.zeros(len(now.p)))
-    targets = setpoints[0].copy()
-    supplied_kg = last_supplied_kg = rate = 0.0
-    last_s = allowed_s = step_s / 4
+) -> Progress:
+    """Fill `rows[1:]`, from the state that `room` was made with."""
+    newest = 0
     smooth_steps = 0
-    for row in range(1, len(seconds)):
+    has_inertia = True
+    supplied_kg = step_supplied_kg = 0.0
+    last_s = allowed_s = step_s / 4
+    for row in range(1, len(commands.seconds)):
         if row > 1 and _switches(commands, row - 1):
-            smooth_steps, allowed_s = 0, step_s / 4
-        span_s = left_s = seconds[row] - seconds[row - 1]
+            smooth_steps = 0
+            allowed_s = step_s / 4
+        span_s = left_s = commands.seconds[row] - commands.seconds[row - 1]
         while left_s > 1e-9 * span_s:
             length_s = left_s / math.ceil(left_s / allowed_s - 1e-9)
             # Implicit Euler, until two steps lie wholly after the last jump.
             growth = length_s / last_s if smooth_steps >= 2 else 0.0
             memory = growth**2 / (1 + 2 * growth)
-            rate = (1 + 2 * growth) / ((1 + growth) * length_s)
-            _extrapolate(now.rho, before.rho, memory, past.rho)
-            _extrapolate(now.q, before.q, memory, past.q)
-            _extrapolate(now.q, before.q, growth, new.q[:cells])
-            copy_into(new.q[cells:], now.q[cells:])
-            for i in range(len(now.p)):
-                new.p[i] = max(now.p[i] + growth * (now.p[i] - before.p[i]), 0.5 * now.p[i])
+            rate_per_s = (1 + 2 * growth) / ((1 + growth) * length_s)
+            state = pick(room.states, (newest + 1) % _RING)
+            past = _prepare(room, newest, growth, memory, state)
+            if not has_inertia:
+                set_all(past.cell_flow, 0.0)
+            step = Step(past, rate_per_s, room.settings, commands.on[row - 1])
             share = 1 - (left_s - length_s) / span_s
-            ramp(setpoints[row - 1], setpoints[row], share, targets)
+            ramp(commands.setpoints[row - 1], commands.setpoints[row], share, room.settings)
             if tracking is not None:
-                source = tracking.entering[row].copy()
-                blend(tracking.entering[row - 1], source, share - length_s / span_s / 2, source)
-                convert_flows(grid, tracking, source, targets, row)
-            if solve_step(grid, new, past, rate, targets, on[row - 1], TOLERANCE, tangent) < 0:
-                smooth_steps, allowed_s = 0, length_s / 3
+                set_entering(tracking, row, share - length_s / span_s / 2)
+                convert_flows(system.grid, tracking, room.settings, row)
+
+            if not solve_step(system, step, _TOLERANCE, past, state, room.tangent):
+                smooth_steps = 0
+                allowed_s = length_s / 3
                 if allowed_s < _SHORTEST_STEP_S:
-                    return row, now, supplied_kg
+                    return Progress(row, newest, supplied_kg)
                 continue
-            before, now, new = now, new, before
+            if has_inertia and falls_below_air(
+                system.grid.end_air_bar, past.end_bar, state.end_bar
+            ):
+                smooth_steps = 0
+                has_inertia = False
+                continue
+            if memory > 0 and fills_past_a_shut_control(system, past, state):
+                smooth_steps = 0
+                continue
+
+            newest = (newest + 1) % _RING
             if tracking is not None:
-                follow(grid, tracking, now, past, rate, memory, source)
-            last_supplied_kg = memory * last_supplied_kg + now.q[links:].sum() / rate
-            supplied_kg += last_supplied_kg
-            left_s, last_s = left_s - length_s, length_s
+                follow(system, step, state, tracking, memory)
+            step_supplied_kg *= memory
+            for terminal in range(system.grid.equipment.terminals):
+                step_supplied_kg += state.equipment_flow[terminal] / rate_per_s
+            supplied_kg += step_supplied_kg
+            left_s -= length_s
+            last_s = length_s
             smooth_steps += 1
+            has_inertia = True
             if smooth_steps >= 2:
                 allowed_s = min(step_s, 2 * length_s)
-        record(grid, now, past, rate, rows[row])
-        if tracking is not None:
-            observe(grid, tracking, now, past, rate, row)
-    return len(seconds), now, supplied_kg
+            if left_s <= 1e-9 * span_s:
+                record(system, step, state, rows[row])
+                if tracking is not None:
+                    observe(system, step, state, tracking, row)
+    return Progress(len(commands.seconds), newest, supplied_kg)
+
+
+@inner
+def _prepare(room: Room, newest: int, growth: float, memory: float, guess: State) -> State:
+    """Extrapolate the last two states to a `guess`, and return the past of the next step."""
+    now = pick(room.states, newest)
+    before = pick(room.states, (newest + _RING - 1) % _RING)
+    past = room.remembered
+    _extrapolate(now.end_density, before.end_density, memory, past.end_density)
+    _extrapolate(now.cell_flow, before.cell_flow, memory, past.cell_flow)
+    _extrapolate(now.cell_flow, before.cell_flow, growth, guess.cell_flow)
+    _extrapolate_pressure(now.point_bar, before.point_bar, growth, guess.point_bar)
+    _extrapolate_pressure(now.end_bar, before.end_bar, growth, guess.end_bar)
+    copy_into(guess.equipment_flow, now.equipment_flow)
+    return State(now.point_bar, now.end_bar, past.end_density, past.cell_flow, now.equipment_flow)
+
+
+@streaming
+def _extrapolate(now: np.ndarray, before: np.ndarray, share: float, out: np.ndarray) -> None:
+    for index in range(len(out)):
+        out[index] = now[index] + share * (now[index] - before[index])
+
+
+@streaming
+def _extrapolate_pressure(
+    now: np.ndarray, before: np.ndarray, share: float, out: np.ndarray
+) -> None:
+    for index in range(len(out)):
+        ahead = now[index] + share * (now[index] - before[index])
+        out[index] = ahead if ahead > 0.5 * now[index] else 0.5 * now[index]
 
 
 @inner
 def _switches(commands: Commands, row: int) -> bool:
     """Whether a device or a control mode switches at this row."""
-    for d in range(commands.on.shape[1]):
-        if commands.on[row, d] != commands.on[row - 1, d]:
+    for device in range(commands.on.shape[1]):
+        if commands.on[row, device] != commands.on[row - 1, device]:
             return True
-    now, before = commands.setpoints[row].ravel(), commands.setpoints[row - 1].ravel()
-    for i in range(len(now)):  # noqa: SIM110 - numba has no generators
-        if math.isnan(now[i]) != math.isnan(before[i]):
-            return True
+    for actuator in range(commands.setpoints.shape[1]):
+        for channel in range(CHANNELS):
+            is_unused = math.isnan(commands.setpoints[row, actuator, channel])
+            if is_unused != math.isnan(commands.setpoints[row - 1, actuator, channel]):
+                return True
     return False

@@ -5,10 +5,11 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from gaszoo.elements.kind import FLOW
 from gaszoo.errors import CurtailmentWarning, name_some
 from gaszoo.intake.readings import held_slots, read_logged
 from gaszoo.intake.record import read_record
-from gaszoo.network.layout import FLOW, Commands, layout_of
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.tables.times import in_time_order
 

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
+from gaszoo.elements.kind import FLOW
 from gaszoo.engine.spread import spread_over_nodes
 from gaszoo.intake.columns import slots_of
-from gaszoo.network.layout import FLOW, Commands, layout_of
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 
 _DAY_S = 86400.0

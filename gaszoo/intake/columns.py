@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gaszoo.elements.kind import FLOW, PRESSURE, RATIO
 from gaszoo.errors import InputError, suggest
 from gaszoo.intake.lookalikes import nearest_column, why_unbound
 from gaszoo.intake.names import is_note
-from gaszoo.network.layout import FLOW, PRESSURE, RATIO, layout_of
+from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 from gaszoo.network.schema import plain_name
 from gaszoo.tables import units

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
+from gaszoo.elements.kind import FLOW, PRESSURE
 from gaszoo.intake.columns import slots_of
-from gaszoo.network.layout import FLOW, PRESSURE, layout_of
+from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 
 # What sound readings may miss by: shares of a gauge pressure, of a pipe's drop, of a node's flows.

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from gaszoo.elements.kind import FLOW
 from gaszoo.errors import InputError
 from gaszoo.intake import faults
 from gaszoo.intake.columns import (
@@ -16,7 +17,7 @@ from gaszoo.intake.columns import (
 )
 from gaszoo.intake.names import refuse_unusable_future
 from gaszoo.intake.screening import refuse_running_total
-from gaszoo.network.layout import FLOW, layout_of
+from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 from gaszoo.tables.times import elapsed_seconds
 

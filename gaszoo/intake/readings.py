@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gaszoo.elements.kind import FLOW, PRESSURE
 from gaszoo.intake import faults
 from gaszoo.intake.account import Account
 from gaszoo.intake.columns import (
@@ -18,7 +19,7 @@ from gaszoo.intake.columns import (
 )
 from gaszoo.intake.record import hold_setpoints
 from gaszoo.intake.screening import Cause
-from gaszoo.network.layout import FLOW, PRESSURE, layout_of
+from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 from gaszoo.tables.times import elapsed_seconds
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gaszoo.elements.kind import FLOW, PRESSURE, RATIO
 from gaszoo.errors import InputError, name_some
 from gaszoo.intake.columns import slots_of, slots_table
-from gaszoo.network.layout import FLOW, PRESSURE, RATIO, Commands, layout_of
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.tables.times import elapsed_seconds
 

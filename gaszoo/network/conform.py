@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gaszoo.elements.kind import ANY_VALUE, Attribute
 from gaszoo.errors import InputError, name_some, suggest
 from gaszoo.network import headers
 from gaszoo.network.gas import Gas
-from gaszoo.network.schema import Attribute, Schema, plain_name
+from gaszoo.network.schema import Schema, plain_name
 from gaszoo.tables.cells import to_numbers
 from gaszoo.tables.io import unquote
 
@@ -63,7 +64,7 @@ def conform(table: pd.DataFrame, schema: Schema, gas: Gas) -> Conformed:
             _refuse_lookalike(header, column, columns, schema)
             _refuse_switch(header, column, columns["id"])
     for attribute in schema.attributes:
-        _check_values(columns, attribute)
+        _check_values(columns, attribute, schema)
     columns |= {header: column.to_numpy() for header, column in notes.items()}
     return conformed
 
@@ -112,10 +113,11 @@ def _has_numbers(column: pd.Series) -> np.ndarray:
     return _matches(column, _NUMBER)
 
 
-def _may_have(columns: dict[str, np.ndarray], attribute: Attribute) -> np.ndarray:
-    if not attribute.kinds:
+def _may_have(columns: dict[str, np.ndarray], attribute: Attribute, schema: Schema) -> np.ndarray:
+    kinds = schema.acts_on[attribute.column]
+    if kinds == schema.kinds or attribute.harmless == ANY_VALUE:
         return np.ones(len(columns["kind"]), bool)
-    return np.logical_or.reduce([columns["kind"] == kind for kind in attribute.kinds])
+    return np.logical_or.reduce([columns["kind"] == kind for kind in kinds])
 
 
 def _refuse_lookalike(
@@ -123,7 +125,7 @@ def _refuse_lookalike(
 ) -> None:
     """`outer_diameter_mm` beside a diameter is a note. In place of one, it was meant to count."""
     for attribute, is_slip, lacks_unit in headers.likenesses_of(header, schema):
-        is_missed = _may_have(columns, attribute) & np.isnan(columns[attribute.column])
+        is_missed = _may_have(columns, attribute, schema) & np.isnan(columns[attribute.column])
         if attribute.quantity == "diameter":
             is_missed &= np.isin(columns["kind"], ("pipe", "resistor"))
         if not (_has_numbers(column) & (is_missed | is_slip)).any():
@@ -144,7 +146,7 @@ def _refuse_switch(header: str, column: pd.Series, ids: np.ndarray) -> None:
         )
 
 
-def _check_values(columns: dict[str, np.ndarray], attribute: Attribute) -> None:
+def _check_values(columns: dict[str, np.ndarray], attribute: Attribute, schema: Schema) -> None:
     values = columns[attribute.column]
     ids = columns["id"]
     wrong = (values < attribute.low) | (values > attribute.high)
@@ -155,7 +157,7 @@ def _check_values(columns: dict[str, np.ndarray], attribute: Attribute) -> None:
         )
     low, high = attribute.harmless
     misleads = np.isfinite(values) & ((values < low) | (values > high))
-    if misleads.any() and (idle := misleads & ~_may_have(columns, attribute)).any():
+    if misleads.any() and (idle := misleads & ~_may_have(columns, attribute, schema)).any():
         raise InputError(
             f"{ids[idle][0]} has {attribute.column} {values[idle][0]:g}, which does nothing on a "
             f"{columns['kind'][idle][0]}; {attribute.advice}"

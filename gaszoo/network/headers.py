@@ -5,7 +5,8 @@ from difflib import SequenceMatcher
 from itertools import permutations
 from typing import NamedTuple
 
-from gaszoo.network.schema import Attribute, Schema
+from gaszoo.elements.kind import Attribute
+from gaszoo.network.schema import Schema
 from gaszoo.tables.units import Unit
 
 _SPELLINGS = {

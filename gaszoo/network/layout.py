@@ -2,7 +2,7 @@
 
 Terminals are the sources, then the users. Devices are the links without volume: compressors,
 regulators, resistors, valves, short pipes. Actuators are whatever takes a set point: the
-terminals, then the compressors and regulators.
+terminals, then the compressors and regulators. Joints are the valves and short pipes.
 """
 
 from collections.abc import Iterable
@@ -12,11 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaszoo.elements.catalogue import DEVICES, TERMINALS
+from gaszoo.elements.kind import CHANNELS
 from gaszoo.network.network import Network
-from gaszoo.network.schema import LINK_KINDS
-
-# The channels of a set point. NaN marks one that is not in use. A terminal's flow is an injection.
-PRESSURE, FLOW, RATIO = range(3)
 
 
 class Commands(NamedTuple):
@@ -48,16 +46,29 @@ class Layout:
     """Row numbers into the network's tables, and slices into a row of states."""
 
     def __init__(self, network: Network) -> None:
-        node, link = network.node, network.link
-        self.terminals = node.of_kind("source", "user")
+        node = network.node
+        link = network.link
+        self.terminals = node.of_kind(*(kind.name for kind in TERMINALS))
         self.pipes = link.of_kind("pipe")
-        self.devices = link.of_kind(*LINK_KINDS[1:])
-        self.terminal_ids, self.device_ids = node["id"][self.terminals], link["id"][self.devices]
-        self.sources, self.users = _slices(len(node.of_kind(kind)) for kind in ("source", "user"))
-        self.compressors, self.regulators, self.resistors, self.valves, self.short_pipes = _slices(
-            len(link.of_kind(kind)) for kind in LINK_KINDS[1:]
-        )
-        self.actuators = len(self.terminals) + self.regulators.stop
+        self.devices = link.of_kind(*(kind.name for kind in DEVICES))
+        self.terminal_ids = node["id"][self.terminals]
+        self.device_ids = link["id"][self.devices]
+
+        # By kind, its slice of the terminals or of the devices.
+        self.of_kind: dict[str, slice] = {}
+        for elements, kinds in ((node, TERMINALS), (link, DEVICES)):
+            names = [kind.name for kind in kinds]
+            slices = _slices(len(elements.of_kind(name)) for name in names)
+            self.of_kind |= dict(zip(names, slices, strict=True))
+        self.sources = self.of_kind["source"]
+        self.users = self.of_kind["user"]
+        self.compressors = self.of_kind["compressor"]
+        self.regulators = self.of_kind["regulator"]
+        self.valves = self.of_kind["valve"]
+        controls = max(self.of_kind[kind.name].stop for kind in DEVICES if kind.setpoints)
+        self.actuators = len(self.terminals) + controls
+        with_a_law = max(self.of_kind[kind.name].stop for kind in DEVICES if kind.law)
+        self.joints = slice(with_a_law, len(self.devices))
 
         pipes = len(self.pipes)
         sizes = len(node), pipes, pipes, pipes, len(self.devices), len(self.terminals)
@@ -77,7 +88,7 @@ class Layout:
 
     def blank_commands(self, seconds: np.ndarray) -> Commands:
         """No set points, and every device on."""
-        setpoints = np.full((len(seconds), self.actuators, 3), np.nan)
+        setpoints = np.full((len(seconds), self.actuators, CHANNELS), np.nan)
         return Commands(seconds, setpoints, np.ones((len(seconds), len(self.devices)), bool))
 
 

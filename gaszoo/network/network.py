@@ -113,14 +113,18 @@ class Network:
         return connected_components(graph, directed=False)[1]
 
     @cached_property
+    def site_elevation_m(self) -> np.ndarray:
+        """Per node, the mean stated height of the nodes that it is joined to without a pipe."""
+        given_m = self.node["elevation_m"]
+        site = self.components(self.link["kind"] != "pipe")
+        known = np.bincount(site, ~np.isnan(given_m))
+        return (np.bincount(site, np.nan_to_num(given_m)) / np.maximum(known, 1))[site]
+
+    @cached_property
     def air_bar(self) -> np.ndarray:
         """Per node, the air's pressure at its height, which gauge pressures are above."""
         given_m = self.node["elevation_m"]
-        # A node without a height is level with those that it is joined to without a pipe.
-        site = self.components(self.link["kind"] != "pipe")
-        known = np.bincount(site, ~np.isnan(given_m))
-        site_m = np.bincount(site, np.nan_to_num(given_m)) / np.maximum(known, 1)
-        return air_pressure_bar(np.where(np.isnan(given_m), site_m[site], given_m))
+        return air_pressure_bar(np.where(np.isnan(given_m), self.site_elevation_m, given_m))
 
     @cached_property
     def fingerprint(self) -> str:

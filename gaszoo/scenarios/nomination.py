@@ -15,6 +15,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
+from gaszoo.elements.kind import FLOW, PRESSURE, RATIO
 from gaszoo.engine.grid import build_grid
 from gaszoo.engine.run import run
 from gaszoo.engine.violations import shortfalls_kg_s
@@ -23,7 +24,7 @@ from gaszoo.files import PathLike
 from gaszoo.formats.draft import START
 from gaszoo.formats.gaslib_nomination import read_nomination
 from gaszoo.intake.record import commands_table
-from gaszoo.network.layout import FLOW, PRESSURE, RATIO, Commands, layout_of
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network, require_network
 from gaszoo.scenarios.case import steady_schedule
 from gaszoo.scenarios.nominated import Nominated, describe_changes
@@ -115,7 +116,9 @@ class _Planner:
         for _, flows in pd.Series(self.flow[layout.sources]).groupby(part):
             holder = flows.nlargest(rank + 1).index[-1]
             setpoints[holder] = self.top_bar[sources[holder]], np.nan, np.nan
-        commands.on[0, units] = ~self.grid.equipment.bypass[units]
+        commands.on[0, units] = (
+            self.network.link["bypass"][layout_of(self.network).devices[units]] == 0
+        )
         setpoints[layout.actuators_of(units), RATIO] = 1.0
         outlet_bar = self.top_bar[self.outlet[layout.regulators]]
         setpoints[layout.actuators_of(layout.regulators), PRESSURE] = outlet_bar

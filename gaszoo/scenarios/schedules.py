@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import qmc
 
+from gaszoo.elements.kind import FLOW, PRESSURE, RATIO
 from gaszoo.errors import InputError
 from gaszoo.intake.record import commands_table
-from gaszoo.network.layout import FLOW, PRESSURE, RATIO, Commands, layout_of
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.scenarios.case import Case
 from gaszoo.scenarios.switching import Switchgear

@@ -11,13 +11,14 @@ import numpy as np
 from joblib import Parallel, delayed, parallel_config
 from tqdm.auto import tqdm
 
+from gaszoo.elements.kind import FLOW
 from gaszoo.engine.grid import build_grid
-from gaszoo.engine.jit import source_digest
 from gaszoo.engine.run import DEFAULT_CELL_KM, DEFAULT_STEP_S, run
 from gaszoo.engine.violations import shortfalls_kg_s
 from gaszoo.errors import InputError, SolveError
 from gaszoo.files import cache_folder, replacing
-from gaszoo.network.layout import FLOW, Commands
+from gaszoo.jit import source_digest
+from gaszoo.network.layout import Commands
 from gaszoo.network.network import Network
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
+from gaszoo.engine.density import density_kg_m3
 from gaszoo.engine.grid import build_grid
 from gaszoo.engine.run import run
 from gaszoo.network.layout import Commands, layout_of
@@ -65,14 +66,15 @@ def _spare_valves(network: Network, typical: Commands) -> np.ndarray:
     take over and a valve what it carries.
     """
     layout, link = layout_of(network), network.link
-    state = run(network, build_grid(network, math.inf), typical).last
-    pipes, on = len(layout.pipes), typical.on[0]
+    state = run(network, build_grid(network, math.inf), typical).states[-1]
+    on = typical.on[0]
     weight = np.zeros(len(link))
     area_m2 = math.pi / 4 * (link["diameter_mm"][layout.pipes] / 1e3) ** 2
-    weight[layout.pipes] = area_m2 * state.rho[network.link_from[layout.pipes]] * _SPARE_M_S
+    inlet_bar = state[network.link_from[layout.pipes]]
+    weight[layout.pipes] = area_m2 * density_kg_m3(network.gas, inlet_bar) * _SPARE_M_S
     weight[layout.devices[layout.regulators.stop :]] = math.inf
     valves = layout.devices[layout.valves]
-    weight[valves] = (np.abs(state.q[pipes:][layout.valves]) + 1e-6) * on[layout.valves]
+    weight[valves] = (np.abs(state[layout.device_flow][layout.valves]) + 1e-6) * on[layout.valves]
 
     heaviest = np.argsort(-weight, kind="stable")[: np.count_nonzero(weight)]
     ends = np.sort([network.link_from[heaviest], network.link_to[heaviest]], axis=0)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gaszoo.elements.kind import FLOW
 from gaszoo.engine.grid import build_grid
 from gaszoo.engine.run import run
 from gaszoo.engine.start import anchored
@@ -16,7 +17,7 @@ from gaszoo.intake.gaps import substituted, unread_share
 from gaszoo.intake.readings import Logged, thinned
 from gaszoo.intake.record import read_record
 from gaszoo.models.calorific.series import continued
-from gaszoo.network.layout import FLOW, Commands, layout_of
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.tables.times import elapsed_seconds, joined_times
 

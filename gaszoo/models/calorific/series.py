@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaszoo.engine.jit import kernel
+from gaszoo.jit import kernel
 
 _KEPT_PER_HOUR = np.array([0.85, 0.97, 0.997])
 _GAINS = np.array([1.0, 0.6, 0.3, 0.15, 0.07, 0.02])

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from gaszoo.engine.jit import kernel
 from gaszoo.errors import InputError
+from gaszoo.jit import kernel
 from gaszoo.models.demand.dependence import Dependence
 from gaszoo.models.demand.net import LEVELS, MEDIAN
 from gaszoo.models.demand.panel import Asked, Pace

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gaszoo.engine.jit import kernel
+from gaszoo.jit import kernel
 
 # Fewer series than this do not repay the products of shared columns.
 _WORTH_SHARING = 12

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from gaszoo.engine.run import refuse_contradictions
+from gaszoo.engine.refusals import refuse_contradictions, refuse_runaway
 from gaszoo.engine.violations import warn_of_curtailment
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.intake.account import with_inputs
@@ -237,6 +237,7 @@ class Surrogate(ZooModule):
         network = request.network
         steps = plan.steps.seconds[HISTORY_ROWS - 1 :]
         refuse_contradictions(network, rows, steps, first_row=1)
+        refuse_runaway(network, rows, steps, first_row=1)
         blind_s = request.past.blind_s
         # After a blank tail, the intervals also need the way from the last reading.
         since_reading = steps[steps < blind_s - 1e-6]

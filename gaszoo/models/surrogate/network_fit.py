@@ -15,14 +15,14 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from gaszoo.elements.kind import FLOW
 from gaszoo.errors import SolveError
 from gaszoo.estimation.offtakes import Offtakes
 from gaszoo.intake.columns import slots_of
 from gaszoo.models.surrogate.calibration import Calibration, by_meter
 from gaszoo.models.surrogate.replay import Replay
 from gaszoo.models.surrogate.solve_net import SolveNet
-from gaszoo.models.surrogate.window import HISTORY_ROWS
-from gaszoo.network.layout import FLOW, layout_of
+from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 
 ITERATIONS_PER_BATCH = 10
@@ -138,11 +138,11 @@ class NetworkFit(lightning.LightningModule):
         values, replay, unmetered = self._values(), stretch.replay, self.offtakes.terminals
         window = replace(replay.window, log_factors=values["log_factors"])
         if len(unmetered):
-            setpoints = window.setpoints.copy()
-            flows = torch.tensor(setpoints[..., : len(layout_of(self.network).terminals), FLOW])
-            flows[..., unmetered] *= values["shares"] / self.replayed_shares
-            setpoints[..., unmetered, FLOW] = flows[..., unmetered].detach().numpy()
-            window = replace(window, setpoints=setpoints, injections=flows[:, HISTORY_ROWS - 1 :])
+            factors = torch.ones(window.setpoints.shape[-2:], dtype=torch.float64)
+            factors[unmetered, FLOW] = values["shares"] / self.replayed_shares
+            setpoints = torch.from_numpy(window.setpoints)
+            scaled = (setpoints.nan_to_num() * factors).masked_fill(setpoints.isnan(), torch.nan)
+            window = replace(window, varied={"setpoints": scaled})
         weights = {name: value for name, value in values.items() if name.startswith("corrector")}
         states = functional_call(self.net, weights, (window,))[0]
         simulated = states[:, self.meters.index.to_numpy()[stretch.meters.numpy()]]

@@ -104,7 +104,9 @@ class NetworkForecast(Forecast):
 
     def scores(self) -> dict[str, float | str]:
         """Curtailment, the tightest pressure margin, final line pack, and compressor energy."""
-        return operating_scores(self.network, self._commands, self._origin, self._states)
+        return operating_scores(
+            self.network, self._commands, self._course.states[-len(self._future) - 1 :]
+        )
 
     def plot_map(self, path: PathLike | None = None) -> "Figure":
         """The network coloured by each node's smallest margin to its limits, or lowest pressure."""

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import torch
 
-from gaszoo.engine.newton import State
-from gaszoo.engine.run import refuse_contradictions, run
+from gaszoo.elements.kind import PRESSURE
+from gaszoo.engine.refusals import refuse_contradictions
+from gaszoo.engine.run import run
 from gaszoo.engine.spread import spread_over_flows, spread_over_nodes
 from gaszoo.engine.start import anchored
+from gaszoo.engine.state import Snapshot, State, snapshot_of
 from gaszoo.errors import InputError
 from gaszoo.estimation.offtakes import Offtakes, missing_offtake
 from gaszoo.intake.columns import slots_of
@@ -26,6 +28,8 @@ from gaszoo.models.surrogate.drift import (
     spikes_in,
 )
 from gaszoo.models.surrogate.intervals import Errors
+from gaszoo.models.surrogate.rolling import roll_on_cores
+from gaszoo.models.surrogate.rollout import new_room
 from gaszoo.models.surrogate.solve_net import SolveNet
 from gaszoo.models.surrogate.window import (
     HISTORY_ROWS,
@@ -86,10 +90,12 @@ class Replay:
         self.residuals = (self.readings - self.states[:, self.meters]) / self.sizes
 
     def _run(self, commands: Commands, readings: np.ndarray) -> None:
-        network, mesh = self.network, self.net.mesh(self.network, self._log_factors)
+        network = self.network
+        grid = self.net.grid(network, self._log_factors)
         early = readings[self.seconds <= self.seconds[0] + _FIRST_READING_WITHIN_S]
         first = _first_readings(early)
-        start = run(network, mesh.grid, commands.rows(slice(1))).states[0]
+        start = run(network, grid, commands.rows(slice(1))).states[0]
+        self._highest_start_bar = start[: len(network.node)].max()
         misfit = np.full(len(network.node), np.nan)
         nodes = self.meters[self.is_pressure]
         misfit[nodes] = beyond_noise(first[nodes] / start[nodes] - 1, self._noise[self.is_pressure])
@@ -99,10 +105,12 @@ class Replay:
         window = Window.stack(network, [stepped], [np.tile(start, (HISTORY_ROWS, 1))])
         self.commands, self.window = commands, replace(window, log_factors=self._log_factors)
         with torch.no_grad():
-            self._rollout = self.net.roll(
-                mesh, self.window, self.net.commands(mesh, self.window), _KEPT_STEPS
-            )
-        self.states = np.vstack([start, self._rollout.rows[0, self.places[1:] - 1]])
+            batch, _ = self.net.prepare(self.window)
+        room = new_room(batch.shared, _KEPT_STEPS)
+        rows = roll_on_cores(batch, [room])[0]
+        self._system = batch.shared.system
+        self._last_rows = room.tape.rows
+        self.states = np.vstack([start, rows[self.places[1:] - 1]])
         refuse_contradictions(network, self.states, self.seconds)
         self.sizes = np.maximum(np.abs(self.states[:, self.meters]).mean(axis=0), 1.0)
 
@@ -124,7 +132,11 @@ class Replay:
         expected = np.median(np.abs(simulated), axis=0)
         throughput = np.abs(self.states[:, layout.terminal_flow]).sum(axis=1).max()
         # A curtailed node's simulated pressure says nothing about its meter.
-        too_high = typical > 3 * self.states[:, layout.pressure].max()
+        # The replay's own start is no guide, as it was shifted to the readings.
+        highest_bar = np.nanmax(
+            self.commands.setpoints[..., PRESSURE], initial=self._highest_start_bar
+        )
+        too_high = typical > 3 * highest_bar
         wrong = np.where(
             self.is_pressure, too_high | (4 * typical < expected), typical > 10 * throughput + 1
         )
@@ -147,13 +159,15 @@ class Replay:
             logged = logged.without(causes == cause, cause)
         return logged
 
-    def inside_at(self, seconds: np.ndarray) -> State:
-        """The state on the mesh at times near the end."""
-        rollout, steps = self._rollout, np.arange(self.places[-1])[-_KEPT_STEPS:]
-        known = np.r_[self.seconds[0], self.window.seconds[HISTORY_ROWS + steps]]
-        kept = (2 * steps + 1) % (2 * _KEPT_STEPS)
-        parts = zip(rollout.starts[0], rollout.tapes[0].states, strict=True)
-        return State(*(rows_at(seconds, known, np.vstack([a, b[kept]])) for a, b in parts))
+    def inside_at(self, seconds: np.ndarray) -> Snapshot:
+        """The state on the cells at times near the end."""
+        ring = len(self._last_rows.cell_flow)
+        rows = np.arange(len(self.window.seconds))[-ring:]
+        kept = State(*(part[rows % ring] for part in self._last_rows))
+        known_s = self.window.seconds[rows]
+        return Snapshot(
+            *(rows_at(seconds, known_s, part) for part in snapshot_of(self._system, kept))
+        )
 
     def correction_at(self, lead_s: np.ndarray) -> np.ndarray:
         """What the latest readings add to forecast states [leads, S]."""

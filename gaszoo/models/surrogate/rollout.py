@@ -1,4 +1,4 @@
-"""One case rolled forward, compiled, and the gradient of that rollout.
+"""One case rolled forward. The same code is compiled for the CPU and for a GPU.
 
 Each row takes two implicit half steps on long cells. From how gas was stored and moved in
 those and in the last rows, the corrector estimates what a fine simulation would store at each
@@ -10,221 +10,262 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaszoo.engine.adjoint import pull_back
+from gaszoo.elements.pipe import END_VOLUME_M3
 from gaszoo.engine.grid import Grid
-from gaszoo.engine.jit import inner, kernel
-from gaszoo.engine.newton import Past, State, Tangent, solve_step
-from gaszoo.engine.transient import copy_into, ramp, record
-from gaszoo.models.surrogate.corrector import Layers, correct
-from gaszoo.models.surrogate.mesh import Mesh
-from gaszoo.models.surrogate.signals import RESPONSE_FEATURES, Trail, View, observe
+from gaszoo.engine.newton import solve_step
+from gaszoo.engine.overshoot import falls_below_air, traps_more_than_any
+from gaszoo.engine.reduction import System
+from gaszoo.engine.rows import offsets_in, record, stored_kg_s
+from gaszoo.engine.state import Snapshot, State, Step, copy_into, copy_state, load, new_states
+from gaszoo.engine.tangent import Tangent, new_tangent
+from gaszoo.engine.transient import ramp
+from gaszoo.jit import formula, inner, pick, spliced, streaming
+from gaszoo.models.surrogate.correction.corrector import (
+    Activations,
+    Layers,
+    correct,
+    new_activations,
+)
+from gaszoo.models.surrogate.correction.features import set_features
+from gaszoo.models.surrogate.correction.signals import Trail, set_signals
+from gaszoo.models.surrogate.correction.stations import Stations
 from gaszoo.models.surrogate.window import HISTORY_ROWS
-from gaszoo.network.layout import Commands
 
-_PREDICTOR_TOLERANCE, _FINAL_TOLERANCE = 0.1, 0.01
-# Shorter steps are easier, and each is a good guess for the next.
-CONTINUATION = (1.0, 256.0, 64.0, 16.0, 4.0, 2.0, 1.0)
+# If a half step fails, shorter ones are easier, and each is a good guess for the next.
+_SPEEDUPS = (1.0, 256.0, 64.0, 16.0, 4.0, 2.0, 1.0)
+# No correction makes an end give up more than this share of the gas that it holds.
+MOST_GIVEN_UP = 0.5
+
+
+class Tolerances(NamedTuple):
+    """Of Newton's method: before a correction, and in the state that a row gets."""
+
+    predictor: float
+    final: float
+
+
+class Shared(NamedTuple):
+    """What all the cases of a batch share."""
+
+    system: System
+    stations: Stations
+    layers: Layers
+    seconds: np.ndarray  # [H + T]
+    is_corrected: np.ndarray  # [T]
+    tolerances: Tolerances
+
+
+class Case(NamedTuple):
+    setpoints: np.ndarray  # [H + T, actuators, channels]
+    on: np.ndarray  # [H + T, devices]
+    codes: np.ndarray  # [T, n, stations]
+    history: Snapshot  # [H, n]
+    imbalance: np.ndarray  # per cell, half of its inflow less its outflow at the last row
+
+
+class Outcome(NamedTuple):
+    rows: np.ndarray  # [T, S], without the flows through valves and short pipes
+    solved_steps: np.ndarray  # [1]
 
 
 class Tape(NamedTuple):
-    """Room for every step, to take a gradient from; or for one step, which is then reused."""
+    """Rings that keep the last steps. A gradient needs them all."""
 
-    states: State  # [2 T, n]: each half step's result
-    tangents: Tangent  # [2 T, n]
-    views: View  # [T, E, n]
-
-
-class Gradient(NamedTuple):
-    extra: np.ndarray  # [T, E]
-    log_factors: np.ndarray  # [2, pipes]: friction, volume
-    injections: np.ndarray  # [1 + T, terminals]
+    rows: State
+    imbalance: np.ndarray  # by row
+    middles: State
+    predictions: State
+    is_corrected: np.ndarray
+    corrected_past: np.ndarray  # the densities that the second half step was solved again from
 
 
-@inner
-def _half_step(tape: Tape, at: int) -> tuple[State, Tangent]:
-    s, t, i = tape.states, tape.tangents, at % len(tape.states.p)
-    tangent = Tangent(
-        t[0][i], t[1][i], t[2][i], t[3][i], t[4][i], t[5][i], t[6][i], t[7][i], t[8][i], t[9][i]
+class Room(NamedTuple):
+    tape: Tape
+    tangent: Tangent
+    settings: np.ndarray
+    activations: Activations
+    extra: np.ndarray
+    no_flow: np.ndarray
+
+
+def new_room(shared: Shared, rows_kept: int = 1, steps_kept: int = 1) -> Room:
+    system = shared.system
+    cells = system.grid.cells
+    tape = Tape(
+        rows=new_states(system, HISTORY_ROWS + rows_kept),
+        imbalance=np.zeros((HISTORY_ROWS + rows_kept, cells)),
+        middles=new_states(system, steps_kept),
+        predictions=new_states(system, steps_kept),
+        is_corrected=np.zeros(steps_kept, bool),
+        corrected_past=np.zeros((steps_kept, 2 * cells)),
     )
-    return State(s.p[i], s.rho[i], s.q[i]), tangent
+    return Room(
+        tape=tape,
+        tangent=new_tangent(system),
+        settings=system.grid.equipment.settings.copy(),
+        activations=new_activations(shared.layers, shared.stations),
+        extra=np.zeros(2 * cells),
+        no_flow=np.zeros(cells),
+    )
 
 
 @inner
-def _assign(target: State, source: State) -> None:
-    copy_into(target.p, source.p)
-    copy_into(target.rho, source.rho)
-    copy_into(target.q, source.q)
+def state_at(rows: State, row: int) -> State:
+    return pick(rows, row % len(rows.cell_flow))
 
 
 @inner
-def _solve(
-    grid: Grid,
-    state: State,
-    start: State,
-    supply: np.ndarray,
-    rate: float,
-    setpoints: np.ndarray,
-    on: np.ndarray,
-    tolerance: float,
-    tangent: Tangent,
-) -> bool:
-    past = Past(start.rho, start.q, supply)
-    for speedup in CONTINUATION:
-        if solve_step(grid, state, past, rate * speedup, setpoints, on, tolerance, tangent) < 0:
-            _assign(state, start)
-        elif speedup == 1:
-            return True
-    return False
+def trail_after(tape: Tape, row: int) -> Trail:
+    step = (row - HISTORY_ROWS + 1) % len(tape.corrected_past)
+    imbalance = tape.imbalance[row % len(tape.imbalance)]
+    return Trail(tape.rows, pick(tape.middles, step), pick(tape.predictions, step), imbalance)
 
 
 @inner
-def _note_change(trail: Trail, place: int, before: State, after: State, span_s: float) -> None:
-    for i in range(len(trail.rising)):
-        trail.rising[i, place] = (after.rho[i] - before.rho[i]) / span_s
-    for c in range(len(trail.moving) if place > 0 else 0):
-        trail.moving[c, place - 1] = after.q[c] - before.q[c]
+def corrected_past_after(tape: Tape, row: int) -> State:
+    """The middle of a step, less the gas that the correction stores."""
+    step = (row - HISTORY_ROWS + 1) % len(tape.corrected_past)
+    middle = pick(tape.middles, step)
+    density = tape.corrected_past[step]
+    return State(middle.point_bar, middle.end_bar, density, middle.cell_flow, middle.equipment_flow)
 
 
-@kernel
-def roll(
-    mesh: Mesh,
-    layers: Layers,
-    codes: np.ndarray,
-    corrected: np.ndarray,
-    commands: Commands,
-    history: State,
-    imbalance: np.ndarray,
-    tape: Tape,
-    rows: np.ndarray,
-) -> bool:
-    """Fill `rows` [T, S] from `history` [H, n]. `codes` [T, stations, n] encode the commands."""
-    grid, seconds = mesh.grid, commands.seconds
-    points, cells = len(grid.volume_m3), len(imbalance)
-    trail = Trail(np.zeros((points, 5)), np.zeros((cells, 4)), imbalance.copy())
-    now = State(history.p[0].copy(), history.rho[0].copy(), history.q[0].copy())
-    for h in range(1, HISTORY_ROWS):
-        seen = State(history.p[h], history.rho[h], history.q[h])
-        _note_change(trail, h - 1, now, seen, seconds[h] - seconds[h - 1])
-        _assign(now, seen)
-    supply, extra, targets = np.empty(points), np.empty(2 * cells), commands.setpoints[0].copy()
+@formula
+def half_step_rate(seconds: np.ndarray, row: int) -> float:
+    return 2 / (seconds[row + 1] - seconds[row])
 
-    for step in range(len(rows)):
-        t = HISTORY_ROWS - 1 + step
-        span_s, on = seconds[t + 1] - seconds[t], commands.on[t]
-        rate, start = 2 / span_s, now
-        supply[:], extra[:] = 0.0, 0.0
-        for half in range(2):
-            state, tangent = _half_step(tape, 2 * step + half)
-            _assign(state, start)
-            ramp(commands.setpoints[t], commands.setpoints[t + 1], (half + 1) / 2, targets)
-            tolerance = _PREDICTOR_TOLERANCE if corrected[step] else _FINAL_TOLERANCE
-            if not _solve(grid, state, start, supply, rate, targets, on, tolerance, tangent):
-                return False
-            _note_change(trail, 3 + half, start, state, span_s / 2)
-            start = state
-        middle, (end, tangent) = _half_step(tape, 2 * step)[0], _half_step(tape, 2 * step + 1)
 
-        if corrected[step]:
-            i = step % len(tape.views.signals)
-            view = View(tape.views.signals[i], tape.views.history[i], tape.views.response[i])
-            observe(mesh, trail, end.rho, end.q, tangent, rate, view)
-            for e in range(len(extra)):
-                copy_into(view.response[e, RESPONSE_FEATURES:], codes[step, mesh.end_station[e]])
-            correct(mesh, layers, view, extra)
-            for e in range(len(extra)):
-                # No end may give up more than half the gas that it holds.
-                most = 0.5 * mesh.end_volume_m3[e] * rate * middle.rho[mesh.end_point[e]]
-                extra[e] = min(extra[e], most)
-                supply[mesh.end_point[e]] -= extra[e]
-            if not _solve(grid, end, middle, supply, rate, targets, on, _FINAL_TOLERANCE, tangent):
-                return False
+@inner
+def roll(shared: Shared, case: Case, room: Room, outcome: Outcome) -> None:
+    """Fill the rows of `outcome`, as far as they can be solved."""
+    tape = room.tape
+    for row in range(HISTORY_ROWS):
+        load(shared.system, pick(case.history, row), pick(tape.rows, row))
+    copy_into(tape.imbalance[HISTORY_ROWS - 1], case.imbalance)
+    outcome.solved_steps[0] = 0
+    for step in range(len(outcome.rows)):
+        if not _advance(shared, case, room, step, outcome.rows[step]):
+            return
+        outcome.solved_steps[0] = step + 1
 
-        _write_row(mesh, middle, end, extra, rate, trail.imbalance, rows[step])
-        for i in range(points):
-            trail.rising[i, 0], trail.rising[i, 1] = trail.rising[i, 1], trail.rising[i, 2]
-        for c in range(cells):
-            trail.moving[c, 0] = trail.moving[c, 1]
-        _note_change(trail, 2, now, end, span_s)
-        _assign(now, end)
+
+@spliced
+def _advance(shared: Shared, case: Case, room: Room, step: int, written: np.ndarray) -> bool:
+    system = shared.system
+    row = HISTORY_ROWS - 1 + step
+    trail = trail_after(room.tape, row)
+    now = state_at(trail.rows, row)
+    end = state_at(trail.rows, row + 1)
+    rate_per_s = half_step_rate(shared.seconds, row)
+    is_corrected = shared.is_corrected[step]
+    tolerance = shared.tolerances.predictor if is_corrected else shared.tolerances.final
+
+    ramp(case.setpoints[row], case.setpoints[row + 1], 0.5, room.settings)
+    first_half = Step(now, rate_per_s, room.settings, case.on[row])
+    if not _solve(system, first_half, tolerance, now, trail.middle, room):
+        return False
+
+    ramp(case.setpoints[row], case.setpoints[row + 1], 1.0, room.settings)
+    second_half = Step(trail.middle, rate_per_s, room.settings, case.on[row])
+    if not _solve(system, second_half, tolerance, trail.middle, trail.predicted, room):
+        return False
+
+    if is_corrected:
+        find_extra(shared, case, room, step)
+        past = corrected_past_after(room.tape, row)
+        _withhold(system.grid, room.extra, rate_per_s, trail.middle.end_density, past.end_density)
+        corrected_half = Step(past, rate_per_s, room.settings, case.on[row])
+        is_solved = _solve(
+            system, corrected_half, shared.tolerances.final, trail.predicted, end, room
+        )
+        is_corrected = is_solved and _is_credible(system, trail.predicted, end)
+        if is_corrected:
+            second_half = corrected_half
+        elif not _solve(system, second_half, shared.tolerances.final, trail.predicted, end, room):
+            return False
+    else:
+        copy_state(end, trail.predicted)
+    room.tape.is_corrected[step % len(room.tape.is_corrected)] = is_corrected
+
+    record(system, second_half, end, written)
+    imbalance = room.tape.imbalance[(row + 1) % len(room.tape.imbalance)]
+    _finish_row(system.grid, second_half, end, imbalance, written)
     return True
 
 
 @inner
-def _write_row(
-    mesh: Mesh,
-    middle: State,
-    end: State,
-    extra: np.ndarray,
-    rate: float,
-    imbalance: np.ndarray,
-    row: np.ndarray,
+def _solve(
+    system: System, step: Step, tolerance: float, guess: State, state: State, room: Room
+) -> bool:
+    past = step.past
+    copy_state(state, guess)
+    for has_inertia in (True, False):
+        flow = past.cell_flow if has_inertia else room.no_flow
+        start = State(past.point_bar, past.end_bar, past.end_density, flow, past.equipment_flow)
+        is_solved = False
+        for speedup in _SPEEDUPS:
+            shorter = Step(start, step.rate_per_s * speedup, step.settings, step.on)
+            is_solved = solve_step(system, shorter, tolerance, past, state, room.tangent)
+            if not is_solved:
+                copy_state(state, past)
+            elif speedup == 1:
+                break
+        if is_solved and not falls_below_air(system.grid.end_air_bar, past.end_bar, state.end_bar):
+            break
+    return is_solved
+
+
+@spliced
+def find_extra(shared: Shared, case: Case, room: Room, step: int) -> None:
+    """Run the corrector on the prediction of this step, whose tangent is in `room`."""
+    system = shared.system
+    row = HISTORY_ROWS - 1 + step
+    trail = trail_after(room.tape, row)
+    view = room.activations.seen
+    rate_per_s = half_step_rate(shared.seconds, row)
+    set_signals(system.grid.coefficients, trail, shared.seconds, row, view.signals)
+    set_features(system, shared.stations.end_share, trail.predicted, room.tangent, rate_per_s, view)
+    correct(shared.layers, shared.stations, case.codes[step], room.activations, room.extra)
+
+
+@streaming
+def _withhold(
+    grid: Grid, extra: np.ndarray, rate_per_s: float, middle: np.ndarray, past: np.ndarray
 ) -> None:
-    grid, first_cell = mesh.grid, mesh.grid.pipes.first_cell
-    pipes = len(first_cell) - 1
-    record(grid, end, Past(middle.rho, middle.q, extra), rate, row)
-    for j in range(pipes):
-        row[grid.nodes + j] += extra[2 * first_cell[j]]
-        row[grid.nodes + pipes + j] -= extra[2 * first_cell[j + 1] - 1]
-    for c in range(len(imbalance)):
-        f, t, volume = grid.link_from[c], grid.link_to[c], mesh.end_volume_m3[2 * c]
-        rise = end.rho[f] - middle.rho[f] + end.rho[t] - middle.rho[t]
-        imbalance[c] = (volume * rate * rise + extra[2 * c] + extra[2 * c + 1]) / 2
-        # Density along a long cell follows a square root, which holds more than a straight line.
-        bulge = (end.rho[f] - end.rho[t]) ** 2 / (3 * (end.rho[f] + end.rho[t]))
-        row[grid.nodes + 2 * pipes + grid.pipes.of_cell[c]] += volume * bulge
+    """To store `extra` more is to have started with that much less."""
+    cells = len(extra) // 2
+    for side in range(2):
+        for cell in range(cells):
+            end = np.uint64(side * cells + cell)
+            storing_m3_s = grid.coefficients[END_VOLUME_M3, cell] * rate_per_s
+            wanted = middle[end] - extra[end] / storing_m3_s
+            least = (1 - MOST_GIVEN_UP) * middle[end]
+            past[end] = wanted if wanted > least else least
 
 
-@kernel
-def roll_back(
-    mesh: Mesh,
-    seconds: np.ndarray,
-    start: State,
-    tape: Tape,
-    by_rows: np.ndarray,
-    by: Gradient,
-) -> None:
-    """Add to `by`, which starts at zero. Line pack passes no gradient."""
-    grid, pipes = mesh.grid, mesh.grid.pipes
-    points, cells, count = len(grid.volume_m3), len(pipes.of_cell), len(pipes.darcy)
-    by_rho, by_p, by_q = np.zeros(points), np.empty(points), np.zeros(tape.states.q.shape[1])
-    for step in range(len(by_rows) - 1, -1, -1):
-        by_row, by_storage = by_rows[step], by.extra[step]
-        rate = 2 / (seconds[HISTORY_ROWS + step] - seconds[HISTORY_ROWS - 1 + step])
-        for j in range(count):
-            first, last = pipes.first_cell[j], pipes.first_cell[j + 1] - 1
-            by_inflow, by_outflow = by_row[grid.nodes + j], by_row[grid.nodes + count + j]
-            by_q[first] += by_inflow
-            by_q[last] += by_outflow
-            by_storage[2 * first], by_storage[2 * last + 1] = by_inflow, -by_outflow
-        copy_into(by_q[cells:], by_row[grid.nodes + 3 * count :])
+@inner
+def _is_credible(system: System, predicted: State, corrected: State) -> bool:
+    """A correction that leads to a pressure which nothing could give is dropped."""
+    if falls_below_air(system.grid.end_air_bar, predicted.end_bar, corrected.end_bar):
+        return False
+    return not traps_more_than_any(system, predicted, corrected)
 
-        for half in (1, 0):
-            state, tangent = _half_step(tape, 2 * step + half)
-            for e in range(2 * cells * half):
-                by_rho[mesh.end_point[e]] += by_storage[e] * mesh.end_volume_m3[e] * rate
-            for i in range(points):
-                by_p[i] = by_rho[i] * tangent.rho_slope[i] + (
-                    by_row[i] if half and i < grid.nodes else 0.0
-                )
-            pull_back(grid, tangent, by_p, by_q)
-            for i in range(points):
-                by_rho[i] = by_p[i] * grid.volume_m3[i] * rate
-            for e in range(2 * cells * half):
-                by_rho[mesh.end_point[e]] -= by_storage[e] * mesh.end_volume_m3[e] * rate
-                by_storage[e] -= by_p[mesh.end_point[e]]
-            before = _half_step(tape, 2 * step + half - 1)[0] if step + half else start
-            for e in range(2 * cells):
-                i = mesh.end_point[e]
-                stored = mesh.end_volume_m3[e] * rate * (state.rho[i] - before.rho[i])
-                by_stored = by_storage[e] if half else -by_p[i]
-                by.log_factors[1, pipes.of_cell[e >> 1]] += by_stored * stored
-            for t, i in enumerate(grid.equipment.terminal_point):
-                by.injections[step, t] += by_p[i] * (1 - half) / 2
-                by.injections[step + 1, t] += by_p[i] * (1 + half) / 2
-            for c in range(cells):
-                j, q = pipes.of_cell[c], state.q[c]
-                friction = (tangent.quadratic[j] * abs(q) + tangent.linear[j]) * q
-                by.log_factors[0, j] -= by_q[c] * friction * tangent.yielding[c]
-                rho = (state.rho[grid.link_from[c]] + state.rho[grid.link_to[c]]) / 2
-                by_q[c] *= rho * pipes.inertia[j] * rate * tangent.yielding[c]
-            by_q[cells:] = 0.0
+
+@formula
+def bulge(inlet_density: float, outlet_density: float) -> float:
+    """Density along a long cell follows a square root, which holds more than a straight line."""
+    return (inlet_density - outlet_density) ** 2 / (3 * (inlet_density + outlet_density))
+
+
+@inner
+def _finish_row(grid: Grid, step: Step, end: State, imbalance: np.ndarray, row: np.ndarray) -> None:
+    cells = len(imbalance)
+    linepack = row[offsets_in(grid, row).linepack :]
+    for cell in range(cells):
+        far = np.uint64(cells + cell)
+        stored = stored_kg_s(grid, step, end, cell, cell) + stored_kg_s(grid, step, end, cell, far)
+        imbalance[cell] = stored / 2
+        held_more = bulge(end.end_density[cell], end.end_density[far])
+        linepack[grid.lanes.pipe_of_cell[cell]] += (
+            grid.coefficients[END_VOLUME_M3, cell] * held_more
+        )

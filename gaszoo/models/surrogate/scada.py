@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from torch.utils.data import DataLoader
 
+from gaszoo.elements.kind import FLOW
 from gaszoo.errors import InputError, name_some
 from gaszoo.estimation.offtakes import claim_offtakes, unmetered_users
 from gaszoo.estimation.vetting import vetted
@@ -24,7 +25,7 @@ from gaszoo.models.surrogate.network_fit import ITERATIONS_PER_BATCH, NetworkFit
 from gaszoo.models.surrogate.replay import Replay
 from gaszoo.models.surrogate.solve_net import SolveNet
 from gaszoo.models.surrogate.window import STEP_S
-from gaszoo.network.layout import FLOW, layout_of
+from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 from gaszoo.results.report import Report
 from gaszoo.training.tuning import UNCHANGED, VALIDATION_SHARE, quiet_trainer
@@ -41,7 +42,7 @@ class Scada:
 
     def __init__(self, network: Network, table: pd.DataFrame, model: Surrogate) -> None:
         self.network, self.model = network, model
-        self.points = model.physics().mesh(network, None).grid.points
+        self.points = model.physics().grid(network).places
         span_s = (table.index[-1] - table.index[0]).total_seconds()
         step_s = float(np.clip(span_s * self.points / _FINE_SIZE, SHORTEST_STEP_S, STEP_S))
         self.logged = vetted(network, table)

@@ -1,42 +1,48 @@
-"""`surrogate-6h`'s network: the compiled rollout, tied to torch for its gradient."""
-
-from typing import Any, NamedTuple
+"""`surrogate-6h`'s network: coarse physics with a learned correction inside the solve."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gaszoo.engine.newton import State, new_tangents
-from gaszoo.engine.start import states_from_rows
-from gaszoo.errors import SolveError
-from gaszoo.models.surrogate.batched.rollout import roll_batch
-from gaszoo.models.surrogate.commands import CommandEncoders
-from gaszoo.models.surrogate.corrector import Corrector
-from gaszoo.models.surrogate.mesh import Mesh, mesh_of, scaled
-from gaszoo.models.surrogate.rollout import Gradient, Tape, roll, roll_back
-from gaszoo.models.surrogate.signals import HISTORY_FEATURES, RESPONSE_FEATURES, SIGNALS, View
-from gaszoo.models.surrogate.window import HISTORY_ROWS, Window
-from gaszoo.network.layout import Commands, layout_of
+from gaszoo.elements.pipe import END_VOLUME_M3, FRICTION_ROWS
+from gaszoo.engine import threads
+from gaszoo.engine.grid import Grid, build_grid
+from gaszoo.engine.reduction import system_for
+from gaszoo.engine.start import snapshots_from_rows
+from gaszoo.engine.state import Snapshot
+from gaszoo.models.surrogate.correction.commands import CommandEncoders
+from gaszoo.models.surrogate.correction.corrector import Corrector, layers_of
+from gaszoo.models.surrogate.correction.stations import stations_of
+from gaszoo.models.surrogate.gate import gate_terms
+from gaszoo.models.surrogate.rolling import (
+    Batch,
+    Given,
+    roll_on_cores,
+    roll_on_gpu,
+    roll_with_gradient,
+)
+from gaszoo.models.surrogate.rollout import Case, Shared, Tolerances
+from gaszoo.models.surrogate.window import HISTORY_ROWS, HORIZON_ROWS, Window
+from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 
 _COMMAND_WIDTH = 8
 # Steps shorter than this need no correction, and training has none.
 _SHORTEST_CORRECTED_S = 240.0
-
-
-class Rollout(NamedTuple):
-    mesh: Mesh
-    seconds: np.ndarray
-    rows: np.ndarray  # [B, T, S]
-    tapes: list[Tape]
-    starts: list[State]
+_QUICK = Tolerances(predictor=0.1, final=0.01)
+_EXACT = Tolerances(predictor=1e-13, final=1e-13)
+# A GPU's thread is far slower than a core, so only thousands of them together can win.
+FEWEST_CASES_ON_A_GPU = 2048
+# The states of a batch's rows: what stays in a core's cache, and what a GPU is sent.
+_STATES_PER_CORE = 500_000
+_STATES_PER_GPU = 1_000_000_000
 
 
 class SolveNet(nn.Module):
     """Coarse physics with a learned correction inside the solve. Its weights hold no topology.
 
-    The solve is in double precision: compiled on the CPU, and in batched torch on a CUDA GPU.
-    Setting `batched` takes the second path on the CPU too.
+    The solve is in double precision, on every core. On a CUDA device, a batch of thousands of
+    cases that needs no gradient is solved there.
 
     Args:
         width: Of the corrector.
@@ -47,130 +53,118 @@ class SolveNet(nn.Module):
     def __init__(self, width: int = 16, cell_km: float = 30.0, learned: bool = True) -> None:
         super().__init__()
         self.settings = {"width": width, "cell_km": cell_km, "learned": learned}
-        self.cell_km, self.learned, self.batched = cell_km, learned, False
+        self.cell_km = cell_km
+        self.learned = learned
         self.commands = CommandEncoders(_COMMAND_WIDTH)
         self.corrector = Corrector(_COMMAND_WIDTH, width)
 
     def forward(self, window: Window) -> Tensor:
-        """States [B, T, S]."""
-        mesh = self.mesh(window.network, window.log_factors)
-        codes = self.commands(mesh, window)
-        if self.batched or codes.is_cuda:
-            with torch.autocast(codes.device.type, enabled=False):
-                return roll_batch(mesh, self.corrector, codes, self._corrected(window), window)
-        if not torch.is_grad_enabled():
-            return torch.from_numpy(self.roll(mesh, window, codes, taped_steps=1).rows)
-        rollout = self.roll(mesh, window, codes)
-        extra = self.corrector(mesh, *_view(rollout, codes))
-        return _Rolled.apply(extra, window.log_factors, window.injections, rollout)
+        """States [B, T, S], on the CPU."""
+        batch, given = self.prepare(window)
+        weights = self.corrector.weights()
+        if torch.is_grad_enabled() and any(part.requires_grad for part in (*given, *weights)):
+            return roll_with_gradient(batch, given, weights)
+        if batch.size >= FEWEST_CASES_ON_A_GPU and (device := self.gpu()) is not None:
+            return torch.from_numpy(roll_on_gpu(batch, device))
+        return torch.from_numpy(roll_on_cores(batch))
 
-    def _corrected(self, window: Window) -> np.ndarray:
-        return (np.diff(window.seconds[HISTORY_ROWS - 1 :]) >= _SHORTEST_CORRECTED_S) & self.learned
+    def gpu(self) -> int | None:
+        """The number of the GPU that the weights are on, if the kernels can run there."""
+        device = self.corrector.decode.weight.device
+        if device.type != "cuda":
+            return None
+        from gaszoo.engine.gpu import is_available
 
-    def mesh(self, network: Network, log_factors: Tensor | None) -> Mesh:
-        mesh = mesh_of(network, self.cell_km)
-        return mesh if log_factors is None else scaled(mesh, log_factors.detach().numpy())
+        return device.index if is_available() else None
+
+    def cases_at_once(self, network: Network) -> int:
+        """How many forecasts make a good batch."""
+        states = HORIZON_ROWS * layout_of(network).states
+        if self.gpu() is not None and _STATES_PER_GPU // states >= FEWEST_CASES_ON_A_GPU:
+            return _STATES_PER_GPU // states
+        return threads.cores() * max(_STATES_PER_CORE // states, 1)
+
+    def grid(self, network: Network, log_factors: Tensor | None = None) -> Grid:
+        """The network on this model's cells, with factors on each pipe's friction and volume."""
+        grid = build_grid(network, self.cell_km)
+        coefficients = _scaled(grid, torch.from_numpy(grid.coefficients), log_factors)
+        return grid._replace(coefficients=_array(coefficients))
+
+    def prepare(self, window: Window) -> tuple[Batch, Given]:
+        """The window as the kernels take it, and the tensors whose values those are."""
+        network = window.network
+        varied = window.varied
+        grid = build_grid(network, self.cell_km)
+        stations = stations_of(network, self.cell_km)
+        coefficients = varied.get("coefficients", torch.from_numpy(grid.coefficients))
+        coefficients = _scaled(grid, coefficients, window.log_factors)
+        settings = varied.get("settings", torch.from_numpy(grid.equipment.settings))
+        equipment = grid.equipment._replace(settings=_array(settings))
+        grid = grid._replace(coefficients=_array(coefficients), equipment=equipment)
+
+        weights = self.corrector.weights()
+        dtype = torch.float64 if window.is_exact else torch.float32
+        setpoints = varied.get("setpoints", torch.from_numpy(window.setpoints))
+        history = _history(window, grid)
+        given = Given(
+            setpoints=setpoints,
+            codes=self.commands(network, stations, setpoints, window.on).to(dtype),
+            place_bar=varied.get("place_bar", torch.from_numpy(history.place_bar)),
+            cell_flow=varied.get("cell_flow", torch.from_numpy(history.cell_flow)),
+            imbalance=varied.get("imbalance", torch.from_numpy(_imbalance(window, grid))),
+            coefficients=coefficients,
+            settings=settings,
+        )
+        spans_s = np.diff(window.seconds[HISTORY_ROWS - 1 :])
+        shared = Shared(
+            system=system_for(network, grid, window.on[:, HISTORY_ROWS - 1 : -1]),
+            stations=stations,
+            layers=layers_of([_array(part.to(dtype)) for part in weights]),
+            seconds=np.ascontiguousarray(window.seconds, float),
+            is_corrected=(spans_s >= _SHORTEST_CORRECTED_S) & self.learned,
+            tolerances=_EXACT if window.is_exact else _QUICK,
+        )
+        cases = Case(
+            setpoints=_array(given.setpoints),
+            on=np.ascontiguousarray(window.on),
+            codes=_array(given.codes),
+            history=Snapshot(
+                _array(given.place_bar), _array(given.cell_flow), history.equipment_flow
+            ),
+            imbalance=_array(given.imbalance),
+        )
+        return Batch(network, shared, cases), given
 
     def contributions(self, window: Window) -> Tensor:
-        """Sizes [2, T, nodes + links] of the gate's history and command terms, for one case.
-
-        The gate acts at the ends of cells. Other elements take the mean over their station.
-        """
-        network, mesh = window.network, self.mesh(window.network, window.log_factors)
-        codes = self.commands(mesh, window)
-        terms = self.corrector.contributions(*_view(self.roll(mesh, window, codes), codes)[1:])
-        sizes = torch.stack(terms)[:, 0].abs().sum(-1).cpu()
-
-        def mean_by(group: np.ndarray, groups: int) -> Tensor:
-            index = torch.from_numpy(group.astype(np.int64))
-            total = sizes.new_zeros(*sizes.shape[:2], groups).index_add_(2, index, sizes)
-            return total / torch.bincount(index, minlength=groups).clamp(min=1)
-
-        nodes = mean_by(mesh.end_station, mesh.stations)[..., mesh.point_station[: mesh.grid.nodes]]
-        links = (nodes[..., network.link_from.tolist()] + nodes[..., network.link_to.tolist()]) / 2
-        pipes = layout_of(network).pipes
-        links[..., pipes] = mean_by(np.repeat(mesh.grid.pipes.of_cell, 2), len(pipes))
-        return torch.cat([nodes, links], dim=-1)
-
-    def roll(
-        self, mesh: Mesh, window: Window, codes: Tensor, taped_steps: int | None = None
-    ) -> Rollout:
-        """The tapes keep every step, or else share room for the last `taped_steps`."""
-        network, layout = window.network, layout_of(window.network)
-        spans_s = np.diff(window.seconds[HISTORY_ROWS - 1 :])
-        corrected = self._corrected(window)
-        rows = np.empty((len(window.history), len(spans_s), layout.states))
-        layers, code_values = (
-            self.corrector.layers(),
-            codes.detach().float().cpu().contiguous().numpy(),
-        )
-        counts = np.diff(mesh.grid.pipes.first_cell)
-        if taped_steps is None:
-            tapes = [_new_tape(mesh, len(spans_s)) for _ in rows]
-        else:
-            tapes = [_new_tape(mesh, taped_steps)] * len(rows)
-        starts = []
-        for k, history in enumerate(window.history):
-            imbalance = (history[-1, layout.inflow] - history[-1, layout.outflow]) / (2 * counts)
-            inside = window.inside or states_from_rows(network, mesh.grid, history)
-            starts.append(State(*(part[-1] for part in inside)))
-            if not roll(
-                mesh,
-                layers,
-                code_values[k],
-                corrected,
-                Commands(window.seconds, window.setpoints[k], window.on[k]),
-                inside,
-                np.repeat(imbalance, counts),
-                tapes[k],
-                rows[k],
-            ):
-                raise SolveError("no state satisfies the commands; simulate them to see from when")
-        return Rollout(mesh, window.seconds, rows, tapes, starts)
+        """Sizes [2, T, nodes + links] of the gate's history and command terms, for one case."""
+        return torch.from_numpy(gate_terms(self.prepare(window)[0]))
 
 
-def _new_tape(mesh: Mesh, steps: int) -> Tape:
-    grid, sizes = mesh.grid, (SIGNALS, HISTORY_FEATURES, RESPONSE_FEATURES + _COMMAND_WIDTH)
-    return Tape(
-        State(*(np.empty((2 * steps, size)) for size in (grid.points, grid.points, grid.flows))),
-        new_tangents(grid, 2 * steps),
-        View(*(np.zeros((steps, 2 * grid.cells, size), np.float32) for size in sizes)),
-    )
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().cpu().contiguous().numpy()
 
 
-def _view(rollout: Rollout, codes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """What the corrector saw at every step, with the commands' codes back in the graph."""
-    parts = zip(*(tape.views for tape in rollout.tapes), strict=True)
-    signals, history, response = (
-        torch.from_numpy(np.stack(part)).to(codes.device) for part in parts
-    )
-    nearby = codes.index_select(2, torch.from_numpy(rollout.mesh.end_station).to(codes.device))
-    return signals, history, torch.cat([response[..., :RESPONSE_FEATURES], nearby], dim=-1)
+def _scaled(grid: Grid, coefficients: Tensor, log_factors: Tensor | None) -> Tensor:
+    if log_factors is None:
+        return coefficients
+    friction, volume = log_factors.exp()[:, grid.lanes.pipe_of_cell.astype(np.int64)]
+    factors = torch.ones_like(coefficients)
+    factors[FRICTION_ROWS] = friction
+    factors[END_VOLUME_M3] = volume
+    return coefficients * factors
 
 
-class _Rolled(torch.autograd.Function):
-    """The rollout's states, as a function of the values that it was rolled with."""
+def _history(window: Window, grid: Grid) -> Snapshot:
+    """[B, H, n]"""
+    if window.inside is None:
+        return snapshots_from_rows(window.network, grid, window.history)
+    return Snapshot(*(np.repeat(part[None], len(window.on), axis=0) for part in window.inside))
 
-    @staticmethod
-    def forward(
-        ctx: Any,
-        extra: Tensor,
-        log_factors: Tensor | None,
-        injections: Tensor | None,
-        rollout: Rollout,
-    ) -> Tensor:
-        ctx.rollout, ctx.like = rollout._replace(rows=np.empty(0)), extra.detach()
-        return torch.from_numpy(rollout.rows)
 
-    @staticmethod
-    def backward(ctx: Any, by_rows: Tensor) -> tuple[Tensor | None, ...]:
-        mesh, seconds, _, tapes, starts = ctx.rollout
-        (cases, steps, _), grid = by_rows.shape, mesh.grid
-        extra, factors = np.zeros(ctx.like.shape), np.zeros((2, len(grid.pipes.darcy)))
-        injections = np.zeros((cases, 1 + steps, len(grid.equipment.terminal_point)))
-        for k, by_case in enumerate(by_rows.contiguous().numpy()):
-            by = Gradient(extra[k], factors, injections[k])
-            roll_back(mesh, seconds, starts[k], tapes[k], by_case, by)
-        found = torch.from_numpy(extra).to(ctx.like), *map(torch.from_numpy, (factors, injections))
-        needed = zip(found, ctx.needs_input_grad, strict=False)
-        return *(gradient if is_needed else None for gradient, is_needed in needed), None
+def _imbalance(window: Window, grid: Grid) -> np.ndarray:
+    """Each pipe's inflow less its outflow at the last row, shared among its cell ends."""
+    layout = layout_of(window.network)
+    pipe = grid.lanes.pipe_of_cell
+    gain = window.history[:, -1, layout.inflow] - window.history[:, -1, layout.outflow]
+    per_end = gain / (2 * np.bincount(pipe, minlength=gain.shape[1]))
+    return per_end.take(pipe, axis=1)

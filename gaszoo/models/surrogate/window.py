@@ -1,16 +1,16 @@
 """What a surrogate network is given.
 
 Tensor axes in this folder: B cases, H history rows, T future rows, S states in the order of
-`Layout`, P points, C cells, and E cell ends: a cell's from end, then its to end.
+`Layout`.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from torch import Tensor
 
-from gaszoo.engine.newton import State
+from gaszoo.engine.state import Snapshot
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 
@@ -30,8 +30,10 @@ class Window:
     history: np.ndarray  # [B, H, S]
     truth: np.ndarray | None = None  # [B, T, S]
     log_factors: Tensor | None = None  # [2, pipes] on the file's friction and volume
-    inside: State | None = None  # [H, n] the history on the mesh, where a replay gave it
-    injections: Tensor | None = None  # [B, 1 + T, terminals] as in `setpoints`, for a gradient
+    inside: Snapshot | None = None  # [H, n] the history on the cells, where a replay gave it
+    # By their names in `rolling.Given`, tensors that take the place of the window's own values.
+    varied: Mapping[str, Tensor] = field(default_factory=dict)
+    is_exact: bool = False  # solve to the last digits, as a gradient's finite differences need
 
     @classmethod
     def stack(

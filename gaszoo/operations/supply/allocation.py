@@ -12,8 +12,9 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 
-from gaszoo.engine.jit import inner, kernel
-from gaszoo.network.layout import FLOW, Commands, layout_of
+from gaszoo.elements.kind import FLOW
+from gaszoo.jit import inner, kernel
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 
 _UNLIMITED = 1e7

@@ -86,7 +86,7 @@ class Assessment(SteadySupply):
     @property
     def _affordable_runs(self) -> float:
         days = len(self.point) * self._demand.row_s / DAY_S
-        return _TRANSIENT_BUDGET * 3 / days // len(self._grid.link_from)
+        return _TRANSIENT_BUDGET * 3 / days // self._solved_links
 
     @cached_property
     def _whole_hours(self) -> dict[str, pd.DataFrame]:

@@ -4,10 +4,11 @@ from contextlib import suppress
 
 import numpy as np
 
+from gaszoo.elements.kind import FLOW
 from gaszoo.engine.grid import build_grid
 from gaszoo.engine.steady import steady_state
 from gaszoo.errors import SolveError
-from gaszoo.network.layout import FLOW, Commands, layout_of
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.operations.supply.operation import CELL_KM, lowest_bar
 
@@ -69,7 +70,7 @@ class Hydraulics:
         setpoints = self._commands.setpoints[0].copy()
         setpoints[self._terminals, FLOW] = -taken_kg_s
         state = steady_state(self._network, self._grid, setpoints, self._commands.on[0])
-        return state.p[: len(self._network.node)]
+        return state.place_bar[: len(self._network.node)]
 
     def _is_low(self, taken_kg_s: np.ndarray, bar: np.ndarray) -> np.ndarray:
         return (taken_kg_s > 0) & (bar[self._nodes] < self._lowest_bar)

@@ -3,14 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from gaszoo.elements.kind import FLOW, PRESSURE
 from gaszoo.engine.grid import build_grid
-from gaszoo.engine.newton import State
+from gaszoo.engine.state import Snapshot
 from gaszoo.engine.steady import steady_state
 from gaszoo.errors import InputError, located, name_some, source_of
 from gaszoo.intake.columns import slots_of
 from gaszoo.intake.plans import read_plan
 from gaszoo.intake.record import read_record
-from gaszoo.network.layout import FLOW, PRESSURE, Commands, layout_of
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.tables.times import in_time_order
 
@@ -94,7 +95,7 @@ def lowest_bar(network: Network, nodes: np.ndarray) -> np.ndarray:
     return np.fmax(network.node["min_pressure_bar"][nodes], network.air_bar[nodes] + 1e-3)
 
 
-def normal_state(network: Network, commands: Commands) -> State:
+def normal_state(network: Network, commands: Commands) -> Snapshot:
     """Steady flow, as if the sources had no limit."""
     free = network.replace(nodes=network.nodes.assign(max_supply_kg_s=np.nan))
     return steady_state(free, build_grid(free, CELL_KM), commands.setpoints[0], commands.on[0])

@@ -91,6 +91,11 @@ class SteadySupply:
         """A row per column given, the forecast's included: read as what, or why not."""
         return self._demand.account.table()
 
+    @property
+    def _solved_links(self) -> int:
+        """What the cost of a solve grows with."""
+        return self._grid.cells + len(layout_of(self.network).devices)
+
     def _allocate(self) -> None:
         network = self.network
         layout = layout_of(network)
@@ -108,10 +113,11 @@ class SteadySupply:
         self._pipe_flow_kg_s = flows[:, layout.pipes]
         self.supplied_kg_s = self._arriving_kg_s(allotted[:, np.argsort(order)], rank)
         self.usable_linepack_kg = (
-            usable_linepack_kg(network, self._state.p) * ~out[len(network.node) + layout.pipes]
+            usable_linepack_kg(network, self._state.place_bar)
+            * ~out[len(network.node) + layout.pipes]
         )
-        first_cells = self._grid.pipes.first_cell[:-1]
-        self._owner = linepack_owners(network, nodes, self._state.q[first_cells])
+        first_cells = np.argsort(self._grid.lanes.pipe)
+        self._owner = linepack_owners(network, nodes, self._state.cell_flow[first_cells])
         owned = self._owner >= 0
         self.stored_kg = np.bincount(self._owner[owned], self.usable_linepack_kg[owned], len(nodes))
         lacking = self.demand_kg_s - self.supplied_kg_s
@@ -121,9 +127,9 @@ class SteadySupply:
         if not allotted_kg_s.any():
             return allotted_kg_s
         lost = self.out_of_service
-        commands = with_outages(self.network, self._grid, self._commands, lost)[1]
+        commands = with_outages(self.network, self._commands, lost)
         hydraulics = Hydraulics(self.network, commands, self._demand.terminals, rank, lost)
-        most_solved = int(np.clip(_STEADY_BUDGET // len(self._grid.link_from), 10, 200))
+        most_solved = int(np.clip(_STEADY_BUDGET // self._solved_links, 10, 200))
         shares = hydraulics.shares(allotted_kg_s, most_solved)
         if (unsolved := np.isnan(shares[:, 0]).mean()) > 0:
             self.notes.append(

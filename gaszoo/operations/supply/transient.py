@@ -8,12 +8,13 @@ import pandas as pd
 from joblib import Parallel, delayed
 from tqdm.auto import tqdm
 
-from gaszoo.engine.grid import Grid, build_grid
+from gaszoo.elements.kind import FLOW, PRESSURE
+from gaszoo.engine.grid import build_grid, with_held_flows
 from gaszoo.engine.margins import first_crossing_s
-from gaszoo.engine.newton import State
 from gaszoo.engine.run import run
+from gaszoo.engine.state import Snapshot
 from gaszoo.errors import SolveError
-from gaszoo.network.layout import FLOW, PRESSURE, Commands, layout_of
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.operations.supply.operation import CELL_KM, lowest_bar
 from gaszoo.tables.resample import rows_at
@@ -22,14 +23,13 @@ NO_OUTAGE = "none"
 _STEP_S = 900.0
 # An outage can empty a user's line in minutes, which rows half an hour apart would overstate.
 _EARLY_ROWS_S = (120.0, 300.0, 900.0)
-_SHUT = 1e12
 _SAMPLES_A_TASK = 25
 
 
 class Stress(NamedTuple):
     network: Network
     commands: Commands  # one row
-    start: State
+    start: Snapshot
     users: np.ndarray  # terminals
     demand_kg_s: np.ndarray  # [samples, rows, users]
     row_s: float
@@ -41,47 +41,44 @@ def single_outages(network: Network) -> list[str]:
     return [*network.node["id"][network.node.of_kind("source")], *links]
 
 
-def with_outages(
-    network: Network, grid: Grid, commands: Commands, names: list[str]
-) -> tuple[Grid, Commands]:
-    """A source stops, a compressor trips, a valve or regulator shuts, and a pipe is blocked."""
-    layout, setpoints, on = layout_of(network), commands.setpoints.copy(), commands.on.copy()
+def with_outages(network: Network, commands: Commands, names: list[str]) -> Commands:
+    """A source stops, a compressor trips, and a valve or regulator shuts."""
+    layout = layout_of(network)
+    setpoints = commands.setpoints.copy()
     lost = np.flatnonzero(np.isin(layout.terminal_ids[layout.sources], names))
-    setpoints[:, lost, PRESSURE], setpoints[:, lost, FLOW] = np.nan, 0.0
-    on[:, np.isin(layout.device_ids, names)] = False
-    # Inertia without bound holds a pipe's flow where it starts, and the start is set to rest.
-    blocked = np.isin(network.link["id"][layout.pipes], names)
-    pipes = grid.pipes._replace(inertia=np.where(blocked, _SHUT, grid.pipes.inertia))
-    return grid._replace(pipes=pipes), commands._replace(setpoints=setpoints, on=on)
+    setpoints[:, lost, PRESSURE] = np.nan
+    setpoints[:, lost, FLOW] = 0.0
+    on = commands.on & ~np.isin(layout.device_ids, names)
+    return commands._replace(setpoints=setpoints, on=on)
 
 
 def _run_samples(stress: Stress, outage: str, samples: np.ndarray) -> np.ndarray:
     """[samples, users]: infinite if the minimum holds, NaN if the case cannot be solved."""
-    network, layout, rows = stress.network, layout_of(stress.network), stress.demand_kg_s.shape[1]
+    network = stress.network
+    layout = layout_of(network)
+    rows = stress.demand_kg_s.shape[1]
     # Each row's demand is the mean of its step, so it is reached at the step's middle.
     seconds = np.arange(0, rows * stress.row_s + 1, min(stress.row_s / 2, 1800.0))
     seconds = np.union1d(seconds, [early for early in _EARLY_ROWS_S if early < seconds[-1]])
     middles = (np.arange(rows) + 0.5) * stress.row_s
-    grid, commands = with_outages(
-        network,
-        build_grid(network, CELL_KM),
-        stress.commands.at(seconds),
-        [outage, *stress.always_out],
-    )
-    q = stress.start.q.copy()
-    q[: grid.cells][grid.pipes.inertia[grid.pipes.of_cell] == _SHUT] = 0.0
-    nodes, hours = (
-        layout.terminals[stress.users],
-        np.full((len(samples), len(stress.users)), np.nan),
-    )
+    lost = [outage, *stress.always_out]
+    commands = with_outages(network, stress.commands.at(seconds), lost)
+
+    # A lost pipe is blocked: its flow starts at rest, and is held there.
+    grid = build_grid(network, CELL_KM)
+    is_blocked = np.isin(network.link["id"][layout.pipes], lost)[grid.lanes.pipe_of_cell]
+    grid = with_held_flows(grid, is_blocked)
+    start = stress.start._replace(cell_flow=stress.start.cell_flow * ~is_blocked)
+
+    nodes = layout.terminals[stress.users]
     lowest = lowest_bar(network, nodes)
+    hours = np.full((len(samples), len(nodes)), np.nan)
     for sample, demand in enumerate(stress.demand_kg_s[samples]):
         commands.setpoints[:, stress.users, FLOW] = -rows_at(seconds, middles, demand)
         with suppress(SolveError):
-            bar = run(network, grid, commands, _STEP_S, stress.start._replace(q=q)).states[:, nodes]
-            hours[sample] = np.nan_to_num(
-                first_crossing_s(seconds, bar - lowest) / 3600, nan=np.inf
-            )
+            bar = run(network, grid, commands, _STEP_S, start).states[:, nodes]
+            low_after_s = first_crossing_s(seconds, bar - lowest)
+            hours[sample] = np.nan_to_num(low_after_s / 3600, nan=np.inf)
     return hours
 
 

@@ -1,0 +1,1 @@
+"""One file per kind of element: its attributes, its columns, its law and its derivatives."""
