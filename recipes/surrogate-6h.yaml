@@ -22,7 +22,7 @@ trainer:
   default_root_dir: runs/surrogate-6h
   # Batches of one small network are too little work for a GPU.
   accelerator: cpu
-  max_epochs: 3
+  max_epochs: 7
   gradient_clip_val: 0.5
   log_every_n_steps: 100
   callbacks:

@@ -30,4 +30,9 @@ def gas_at(curve: DensityCurve, bar: float, factor: float) -> Side:
     over_bar = c0 + x * (c1 + x * (c2 + x * (c3 + x * (c4 + x * c5))))
     bend = x * (c1 + x * (2 * c2 + x * (3 * c3 + x * (4 * c4 + x * 5 * c5))))
     slope = over_bar + (bend if is_fitted else 0.0)
-    return Side(bar, factor * bar * over_bar, factor * slope)
+    return denser(Side(bar, bar * over_bar, slope), factor)
+
+
+@formula
+def denser(gas: Side, factor: float) -> Side:
+    return Side(gas.bar, factor * gas.density, factor * gas.density_per_bar)

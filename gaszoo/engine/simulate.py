@@ -13,14 +13,8 @@ from gaszoo.engine.tracking import as_own_gas, output_bases, quality_table, trac
 from gaszoo.engine.violations import warn_of_curtailment
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.intake.account import Account, with_inputs
-from gaszoo.intake.columns import (
-    bind,
-    column_names,
-    slots_of,
-    states_table,
-    with_cells,
-    with_states,
-)
+from gaszoo.intake.columns import bind, slots_of, states_table, with_cells, with_states
+from gaszoo.intake.header import column_names
 from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.plans import read_plan
 from gaszoo.intake.readings import held_slots, read_logged
@@ -57,7 +51,7 @@ def simulate(
     with located(source_of(schedule, "schedule")):
         schedule = in_time_order(schedule)
         times = pd.DatetimeIndex(schedule.index)
-        planned = read_plan(network, schedule)
+        planned = read_plan(network, schedule, users_may_give=True)
         commands = read_record(network, planned.copy(), times).commands
     account = Account()
     enter_table(account, "schedule", network, schedule, quality="sources")

@@ -9,7 +9,7 @@ from gaszoo.elements.piece import Piece, Port, Side
 from gaszoo.elements.pipe import END_VOLUME_M3, cell_tangent
 from gaszoo.elements.valve import VALVE_KG_S_PER_BAR
 from gaszoo.engine import linear
-from gaszoo.engine.density import gas_at
+from gaszoo.engine.density import denser, gas_at
 from gaszoo.engine.elimination import couple
 from gaszoo.engine.grid import Grid
 from gaszoo.engine.linear import Conductances, Field, Matrix
@@ -138,19 +138,24 @@ def linearise_and_factor(system: System, step: Step, state: State, tangent: Tang
 @streaming
 def _linearise_cells(grid: Grid, step: Step, state: State, tangent: Tangent) -> None:
     cells = len(state.cell_flow)
-    for end in range(2 * cells):
-        gas = gas_at(grid.curve, state.end_bar[end], grid.end_factor[end])
-        state.end_density[end] = gas.density
-        tangent.density_per_bar[end] = gas.density_per_bar
     for cell in range(cells):
         far = np.uint64(cells + cell)
-        inlet = side_at(state, tangent, cell)
-        outlet = side_at(state, tangent, far)
+        own_inlet = gas_at(grid.curve, state.end_bar[cell], 1.0)
+        own_outlet = gas_at(grid.curve, state.end_bar[far], 1.0)
+        # Each end stores its own gas, while their mean moves between them.
+        inlet = denser(own_inlet, grid.end_factor[cell])
+        outlet = denser(own_outlet, grid.end_factor[far])
+        mean_factor = (grid.end_factor[cell] + grid.end_factor[far]) / 2
+        state.end_density[cell] = inlet.density
+        state.end_density[far] = outlet.density
+        tangent.density_per_bar[cell] = inlet.density_per_bar
+        tangent.density_per_bar[far] = outlet.density_per_bar
+
         law = cell_tangent(
             grid.coefficients,
             cell,
-            inlet,
-            outlet,
+            denser(own_inlet, mean_factor),
+            denser(own_outlet, mean_factor),
             state.cell_flow[cell],
             step.past.cell_flow[cell],
             step.rate_per_s,

@@ -14,7 +14,8 @@ from gaszoo.engine.reduction import system_for
 from gaszoo.engine.run import at_rest, run
 from gaszoo.engine.state import Snapshot, state_of
 from gaszoo.engine.steady import steady_state
-from gaszoo.intake.columns import column_names, flow_bases, slots_of
+from gaszoo.intake.columns import flow_bases, slots_of
+from gaszoo.intake.header import column_names
 from gaszoo.intake.quality import (
     CALORIFIC,
     calorific_scale,

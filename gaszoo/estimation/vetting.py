@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gaszoo.elements.kind import FLOW, PRESSURE
+from gaszoo.elements import kind as channels
 from gaszoo.engine.grid import build_grid
 from gaszoo.engine.run import run
 from gaszoo.engine.start import anchored
@@ -71,14 +71,14 @@ def _drivers(network: Network, numbers: np.ndarray) -> tuple[np.ndarray, np.ndar
     sign = np.zeros(slots.on.stop)
     setpoints = sign[slots.setpoints].reshape(-1, 3)
     sign[layout.terminal_flow] = layout.terminal_sign
-    setpoints[: len(layout.terminals), FLOW] = layout.terminal_sign
+    setpoints[: len(layout.terminals), channels.FLOW] = layout.terminal_sign
     is_flow = sign != 0
-    setpoints[:, PRESSURE] = 1
+    setpoints[:, channels.PRESSURE] = 1
     # These are meters, unless they have to stand in for a set point.
     outlets = network.link_to[layout.devices[layout.compressors]]
     is_set = np.isin(np.arange(slots.on.stop), numbers)[slots.setpoints].reshape(-1, 3)
     sources = layout.terminals[layout.sources]
-    sign[sources[~is_set[layout.sources, PRESSURE]]] = 1
+    sign[sources[~is_set[layout.sources, channels.PRESSURE]]] = 1
     sign[outlets[~is_set[layout.actuators_of(layout.compressors)].any(axis=1)]] = 1
     return sign[numbers], is_flow[numbers]
 
@@ -109,7 +109,7 @@ def _merely_measured(network: Network, logged: Logged, suspects: np.ndarray) -> 
     values = fill_slots(network, logged.binding.slot, np.where(suspects > 0, np.nan, logged.values))
     setpoints = values[:, slots.setpoints].reshape(len(values), -1, 3)[:, : len(layout.terminals)]
     is_driven = ~np.isnan(setpoints).all(axis=-1)
-    is_fed = ~np.isnan(setpoints[:, layout.sources, FLOW]).all(axis=0)
+    is_fed = ~np.isnan(setpoints[:, layout.sources, channels.FLOW]).all(axis=0)
     has_pressure = ~np.isnan(values[:, layout.terminals[layout.sources]]).all(axis=0)
     is_driven[:, layout.sources] |= ~is_fed & (has_pressure | is_driven[:, layout.sources].any(0))
     measured = np.zeros(values.shape, bool)

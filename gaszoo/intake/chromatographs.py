@@ -12,7 +12,7 @@ import pandas as pd
 from gaszoo.errors import InputError
 from gaszoo.intake import faults
 from gaszoo.intake.account import Account
-from gaszoo.intake.columns import column_names
+from gaszoo.intake.header import column_names
 from gaszoo.intake.quality import (
     CALORIFIC,
     given_calorific_values,

@@ -7,8 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gaszoo.elements.kind import FLOW, PRESSURE, RATIO
+from gaszoo.elements.catalogue import DEVICES, TERMINALS
+from gaszoo.elements.kind import CHANNELS, PRESSURE
+from gaszoo.elements.pipe import PIPE
 from gaszoo.errors import InputError, suggest
+from gaszoo.intake.header import column_names
 from gaszoo.intake.lookalikes import nearest_column, why_unbound
 from gaszoo.intake.names import is_note
 from gaszoo.network.layout import layout_of
@@ -68,30 +71,29 @@ class Slots:
         return self._lowered.get(element.lower(), element), tail
 
     def _groups(self, network: Network) -> Iterator[tuple[np.ndarray, str, np.ndarray]]:
-        layout, every = layout_of(network), np.arange(self.on.stop)
-        pipes, devices = network.link["id"][layout.pipes], layout.device_ids
-        sources, users = layout.terminal_ids[layout.sources], layout.terminal_ids[layout.users]
-        compressors, regulators = devices[layout.compressors], devices[layout.regulators]
-        setpoint, on = every[self.setpoints].reshape(-1, 3), every[self.on]
-        compressor = setpoint[layout.actuators_of(layout.compressors)]
-        regulator = setpoint[layout.actuators_of(layout.regulators)]
+        """The ids, quantity and slots of each column that a kind declares, in the slots' order."""
+        layout = layout_of(network)
+        every = np.arange(self.on.stop)
+        setpoint = every[self.setpoints].reshape(-1, CHANNELS)
+        members = {PIPE.name: (network.link["id"][layout.pipes], slice(None))}
+        for kinds, ids in ((TERMINALS, layout.terminal_ids), (DEVICES, layout.device_ids)):
+            for kind in kinds:
+                members[kind.name] = ids[layout.of_kind[kind.name]], layout.of_kind[kind.name]
+
         yield network.node["id"], "pressure", every[layout.pressure]
-        yield pipes, "inflow", every[layout.inflow]
-        yield pipes, "outflow", every[layout.outflow]
-        yield pipes, "linepack", every[layout.linepack]
-        yield devices, "flow", every[layout.device_flow]
-        yield sources, "injection", every[layout.terminal_flow][layout.sources]
-        yield users, "delivered", every[layout.terminal_flow][layout.users]
-        yield sources, "set_pressure", setpoint[layout.sources, PRESSURE]
-        yield sources, "supply", setpoint[layout.sources, FLOW]
-        yield users, "demand", setpoint[layout.users, FLOW]
-        yield compressors, "set_outlet_pressure", compressor[:, PRESSURE]
-        yield compressors, "set_ratio", compressor[:, RATIO]
-        yield regulators, "set_outlet_pressure", regulator[:, PRESSURE]
-        yield regulators, "set_flow", regulator[:, FLOW]
-        yield compressors, "running", on[layout.compressors]
-        yield regulators, "open", on[layout.regulators]
-        yield devices[layout.valves], "open", on[layout.valves]
+        for kind in (PIPE, *DEVICES, *TERMINALS):
+            ids, part = members[kind.name]
+            for quantity, states in kind.states.items():
+                yield ids, quantity, every[getattr(layout, states)][part]
+        for kind in (*TERMINALS, *DEVICES):
+            ids, part = members[kind.name]
+            actuators = part if kind in TERMINALS else layout.actuators_of(part)
+            for quantity, channel in kind.setpoints.items():
+                yield ids, quantity, setpoint[actuators, channel]
+        for kind in DEVICES:
+            ids, part = members[kind.name]
+            if kind.switch:
+                yield ids, kind.switch, every[self.on][part]
 
     def name(self, slot: int, unit: str | None = None) -> str:
         element, quantity = self.meaning[slot]
@@ -180,10 +182,6 @@ def _conversions(
     return scale.copy(), np.where(offset != 0, air_bar, 0.0)
 
 
-def column_names(table: pd.DataFrame) -> tuple[str, ...]:
-    return tuple(table.columns.tolist())
-
-
 def to_slots(network: Network, table: pd.DataFrame) -> np.ndarray:
     """The table as [rows, slots] in our units, NaN where it says nothing."""
     return fill_slots(network, *bound_values(network, table))
@@ -216,7 +214,8 @@ def given_values(binding: Binding, table: pd.DataFrame) -> np.ndarray:
 
 def in_our_units(binding: Binding, table: pd.DataFrame, given: np.ndarray) -> np.ndarray:
     """The table's `given_values` in bar absolute and kg/s."""
-    values = given * binding.scale + binding.offset
+    values = np.multiply(given, binding.scale, order="C")
+    values += binding.offset
     if binding.amounts.any():
         name = table.columns[binding.position[binding.amounts][0]]
         values[:, binding.amounts] /= covered_seconds(table.index, name)[:, None]
@@ -276,7 +275,10 @@ def states_table(
 ) -> pd.DataFrame:
     """Rows of states as a table, in the units that the tables `like` use."""
     names, scale, offset = _state_columns(network, tuple(column_names(table) for table in like))
-    return pd.DataFrame((states - offset) / scale + 0.0, index, names, copy=False)
+    theirs = states - offset
+    theirs /= scale
+    theirs += 0.0  # a flow of -0.0 would be written as such
+    return pd.DataFrame(theirs, index, names, copy=False)
 
 
 def with_states(network: Network, table: pd.DataFrame, states: np.ndarray) -> pd.DataFrame:

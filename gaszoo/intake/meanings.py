@@ -6,7 +6,8 @@ from typing import Literal
 import pandas as pd
 
 from gaszoo.intake.account import Account, Meaning, rows_of
-from gaszoo.intake.columns import bind, column_names, slots_of
+from gaszoo.intake.columns import bind, slots_of
+from gaszoo.intake.header import column_names
 from gaszoo.intake.quality import quality_columns
 from gaszoo.network.iso6976 import COMPONENTS
 from gaszoo.network.network import Network

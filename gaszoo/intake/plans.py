@@ -6,15 +6,8 @@ import pandas as pd
 from gaszoo.elements.kind import FLOW
 from gaszoo.errors import InputError
 from gaszoo.intake import faults
-from gaszoo.intake.columns import (
-    Binding,
-    bind,
-    column_names,
-    fill_slots,
-    given_values,
-    in_our_units,
-    slots_of,
-)
+from gaszoo.intake.columns import Binding, bind, fill_slots, given_values, in_our_units, slots_of
+from gaszoo.intake.header import column_names
 from gaszoo.intake.names import refuse_unusable_future
 from gaszoo.intake.screening import refuse_running_total
 from gaszoo.network.layout import layout_of
@@ -22,13 +15,16 @@ from gaszoo.network.network import Network
 from gaszoo.tables.times import elapsed_seconds
 
 
-def read_plan(network: Network, table: pd.DataFrame) -> np.ndarray:
-    """The table as [rows, slots] in our units, NaN where it says nothing."""
+def read_plan(network: Network, table: pd.DataFrame, users_may_give: bool = False) -> np.ndarray:
+    """The table as [rows, slots] in our units, NaN where it says nothing.
+
+    With `users_may_give`, a negative demand among positive ones is taken as meant.
+    """
     binding = bind(network, column_names(table))
     given = given_values(binding, table)
     if (given < 0).any():
         _refuse_sentinels(network, binding, table, given)
-        _refuse_negated_demand(network, binding, table, given)
+        _refuse_negated_demand(network, binding, table, given, users_may_give)
     if binding.amounts.any():
         seconds = elapsed_seconds(pd.DatetimeIndex(table.index))
         for at in np.flatnonzero(binding.amounts):
@@ -68,7 +64,7 @@ def _refuse_sentinels(
 
 
 def _refuse_negated_demand(
-    network: Network, binding: Binding, table: pd.DataFrame, given: np.ndarray
+    network: Network, binding: Binding, table: pd.DataFrame, given: np.ndarray, users_may_give: bool
 ) -> None:
     """A user may give gas back at times, but one that only ever does has the wrong sign."""
     slots = slots_of(network)
@@ -77,6 +73,8 @@ def _refuse_negated_demand(
     delivered = np.arange(slots.setpoints.start)[layout_of(network).terminal_flow][users]
     stand_ins = delivered[~np.isin(demands, binding.slot)]
     is_demand = np.isin(binding.slot, np.r_[demands, stand_ins])
+    if users_may_give and (given[:, is_demand] > 0).any():
+        return
     for at in np.flatnonzero(is_demand & (given < 0).any(axis=0)):
         series = given[~np.isnan(given[:, at]), at]
         if faults.is_negated(series):

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.errors import InputError, located, suggest
-from gaszoo.intake.columns import column_names, slots_of
+from gaszoo.intake.columns import slots_of
+from gaszoo.intake.header import column_names
 from gaszoo.intake.names import is_note
 from gaszoo.intake.screening import CALORIFIC_VALUE
 from gaszoo.network.iso6976 import COMPONENTS, component_name

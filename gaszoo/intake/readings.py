@@ -8,20 +8,13 @@ import pandas as pd
 from gaszoo.elements.kind import FLOW, PRESSURE
 from gaszoo.intake import faults
 from gaszoo.intake.account import Account
-from gaszoo.intake.columns import (
-    Binding,
-    bind,
-    column_names,
-    fill_slots,
-    given_values,
-    in_our_units,
-    slots_of,
-)
+from gaszoo.intake.columns import Binding, bind, fill_slots, given_values, in_our_units, slots_of
+from gaszoo.intake.header import column_names
 from gaszoo.intake.record import hold_setpoints
 from gaszoo.intake.screening import Cause
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
-from gaszoo.tables.times import elapsed_seconds
+from gaszoo.tables.times import as_times, elapsed_seconds
 
 SHORTEST_STEP_S = 300.0
 _STUCK_AFTER_S = 3 * 3600.0
@@ -38,7 +31,7 @@ class Logged(NamedTuple):
 
     @property
     def times(self) -> pd.DatetimeIndex:
-        return pd.DatetimeIndex(self.table.index)
+        return as_times(self.table.index)
 
     @property
     def names(self) -> pd.Index:

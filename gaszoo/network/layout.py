@@ -36,6 +36,8 @@ class Commands(NamedTuple):
         last = len(self.seconds) - 1
         before = np.clip(np.searchsorted(self.seconds, seconds + 1e-6) - 1, 0, last)
         after = np.minimum(before + 1, last)
+        if (self.seconds[before] >= seconds).all():
+            return Commands(seconds, self.setpoints[before], self.on[before])
         span = np.maximum(self.seconds[after] - self.seconds[before], 1e-9)
         share = np.clip((seconds - self.seconds[before]) / span, 0, 1)[:, None, None]
         ramp = np.nan_to_num(self.setpoints[after] - self.setpoints[before])

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.engine.tracking import tracers_of, volume_m3_kg
-from gaszoo.intake.columns import bind, column_names, slots_of
+from gaszoo.intake.columns import bind, slots_of
 from gaszoo.intake.gaps import substituted, unread_share
+from gaszoo.intake.header import column_names
 from gaszoo.intake.quality import CALORIFIC, calorific_scale, quality_columns
 from gaszoo.models.calorific.evidence import Carried
 from gaszoo.models.calorific.inputs import Inputs

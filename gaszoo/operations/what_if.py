@@ -44,7 +44,10 @@ def what_if(
     if isinstance(schedules, pd.DataFrame) or not len(schedules):
         raise InputError("give a list of schedules, or a dictionary of them by name")
     named = dict(schedules if isinstance(schedules, Mapping) else enumerate(schedules))
-    futures, at_once = list(named.values()), max(_STATES_AT_ONCE // layout_of(network).states, 1)
+    futures = list(named.values())
+    at_once = max(
+        _STATES_AT_ONCE // layout_of(network).states, model.physics().cases_at_once(network)
+    )
 
     accounts: list[Account] = []
 

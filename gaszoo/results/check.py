@@ -9,7 +9,7 @@ import pandas as pd
 from gaszoo.errors import InputError, name_some
 from gaszoo.files import PathLike
 from gaszoo.intake.account import Account, Meaning
-from gaszoo.intake.columns import column_names
+from gaszoo.intake.header import column_names
 from gaszoo.intake.kinds import screen_by_name
 from gaszoo.intake.lookalikes import NOTE
 from gaszoo.intake.meanings import meanings

@@ -62,7 +62,7 @@ def in_time_order(table: pd.DataFrame) -> pd.DataFrame:
 
 def refuse_mistyped_year(times: pd.DatetimeIndex, lines: pd.Index | None = None) -> None:
     """Refuse a few times that lie decades from the rest, or would fit them in another year."""
-    moments = times.to_numpy("datetime64[us]")
+    moments = times.values
     if moments.max() - moments.min() < np.timedelta64(300, "D"):
         return
     ordered = times.unique().sort_values()
@@ -96,7 +96,7 @@ def _fit_in_another_year(
 
 
 def elapsed_seconds(times: pd.DatetimeIndex) -> np.ndarray:
-    moments = times.to_numpy("datetime64[us]")
+    moments = times.values
     return (moments - moments[0]) / np.timedelta64(1, "s")
 
 
@@ -116,8 +116,16 @@ def checked_future(
 
 
 def joined_times(earlier: pd.Index, later: pd.Index) -> pd.DatetimeIndex:
-    earlier, later = pd.DatetimeIndex(earlier), pd.DatetimeIndex(later)
-    return pd.DatetimeIndex(earlier.append(later.tz_convert(earlier.tz) if later.tz else later))
+    earlier = as_times(earlier)
+    later = as_times(later)
+    return as_times(
+        earlier.append(later if later.tz == earlier.tz else later.tz_convert(earlier.tz))
+    )
+
+
+def as_times(index: pd.Index) -> pd.DatetimeIndex:
+    """`pd.DatetimeIndex` is slow to find that it has nothing to do."""
+    return index if isinstance(index, pd.DatetimeIndex) else pd.DatetimeIndex(index)
 
 
 def gas_days(times: pd.DatetimeIndex, start_hour: float, timezone: str | None) -> pd.DatetimeIndex:

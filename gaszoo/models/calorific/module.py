@@ -12,7 +12,7 @@ from torch import Tensor
 from gaszoo.engine.tracking import terminal_bases
 from gaszoo.errors import InputError, located, name_some, source_of
 from gaszoo.intake.account import Account
-from gaszoo.intake.columns import column_names
+from gaszoo.intake.header import column_names
 from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.plans import read_plan, require_commands
 from gaszoo.intake.quality import CALORIFIC, calorific_scale, quality_columns

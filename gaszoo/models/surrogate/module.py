@@ -242,7 +242,9 @@ class Surrogate(ZooModule):
         # After a blank tail, the intervals also need the way from the last reading.
         since_reading = steps[steps < blind_s - 1e-6]
         seconds = np.r_[since_reading, blind_s, plan.commands.seconds]
-        states = rows_at(seconds, steps, np.vstack([origin, rows]))
+        states = np.vstack([origin, rows])
+        if not np.array_equal(seconds, steps):
+            states = rows_at(seconds, steps, states)
         states[1:, np.isnan(rows[0])] = np.nan
         ahead = slice(-len(plan.future), None)
         warn_of_curtailment(network, plan.commands, states[ahead], plan.future.index)

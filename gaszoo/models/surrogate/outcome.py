@@ -49,7 +49,12 @@ class NetworkForecast(Forecast):
         self._origin = course.states[-len(future) - 1]
         self._states = course.states[-len(future) :]
         self._widths = widths
-        super().__init__(self._table(self._states), history, account)
+        self.account = account
+
+    @cached_property
+    def point(self) -> pd.DataFrame:
+        """Built when it is first asked for, which ranking schedules never does."""
+        return self._table(self._states)
 
     def _table(self, states: np.ndarray) -> pd.DataFrame:
         table = states_table(self.network, states, self._future.index, self._future, self.history)

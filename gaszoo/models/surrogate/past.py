@@ -8,8 +8,9 @@ import pandas as pd
 
 from gaszoo.engine.start import is_complete
 from gaszoo.estimation.vetting import vetted
-from gaszoo.intake.columns import bind, column_names, slots_of
+from gaszoo.intake.columns import bind, slots_of
 from gaszoo.intake.consistency import cross_check
+from gaszoo.intake.header import column_names
 from gaszoo.intake.readings import SHORTEST_STEP_S, Logged, held_slots, read_logged, thinned
 from gaszoo.intake.screening import Cause
 from gaszoo.models.surrogate.window import HISTORY_ROWS, STEP_S

@@ -32,7 +32,6 @@ from gaszoo.tables.resample import rows_at
 from gaszoo.tables.times import checked_future, elapsed_seconds, in_time_order, joined_times
 
 MAX_STATE_VALUES = 500_000_000
-_BATCH_STATES = 100_000
 
 
 class Plan(NamedTuple):
@@ -132,12 +131,11 @@ class Request:
         return Plan(future, in_force, commands.at(with_history_rows(forward)))
 
     def batches(self, plans: list[Plan]) -> Iterator[tuple[list[int], Window]]:
-        """Plans with the same times run together, as many as stay in the processor's cache."""
-        layout, replay = layout_of(self.network), self.replay
-        size, log_factors = (
-            math.ceil(_BATCH_STATES / layout.states),
-            self.calibration.log_factors(self.network),
-        )
+        """Plans with the same times run together."""
+        layout = layout_of(self.network)
+        replay = self.replay
+        size = self.physics.cases_at_once(self.network)
+        log_factors = self.calibration.log_factors(self.network)
         alike: dict[bytes, list[int]] = {}
         for number, plan in enumerate(plans):
             alike.setdefault(plan.steps.seconds.tobytes(), []).append(number)

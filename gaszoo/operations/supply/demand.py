@@ -7,7 +7,8 @@ import pandas as pd
 
 from gaszoo.errors import InputError, name_some
 from gaszoo.intake.account import Account, Meaning
-from gaszoo.intake.columns import bind, bound_values, column_names, slots_of
+from gaszoo.intake.columns import bind, bound_values, slots_of
+from gaszoo.intake.header import column_names
 from gaszoo.intake.lookalikes import why_unbound
 from gaszoo.intake.plans import read_plan
 from gaszoo.models.demand.topology import user_nodes
