@@ -199,12 +199,14 @@ def test_a_demand_that_is_wrong_throughout_is_refused(model, days, change, messa
         model.forecast(history, network=net)
 
 
-def test_a_plan_with_a_sentinel_or_the_wrong_sign_is_refused(days):
-    net, commands, _ = days
+def test_a_plan_with_a_sentinel_or_the_wrong_sign_is_refused(model, days):
+    net, commands, states = days
     with pytest.raises(gaszoo.InputError, match="sentinel"):
         gaszoo.simulate(net, commands[:3].assign(**{"city.demand_kg_s": [30, -999, 30]}))
     with pytest.raises(gaszoo.InputError, match="its sign"):
-        gaszoo.simulate(net, commands[:3].assign(**{"city.demand_kg_s": -30}))
+        gaszoo.simulate(net, commands[:3].assign(**-commands[:3].filter(like=".demand_")))
+    with pytest.raises(gaszoo.InputError, match="its sign"):
+        model.forecast(states[:4], commands[4:8].assign(**{"city.demand_kg_s": -30}), network=net)
 
 
 def test_a_delivered_flow_that_stands_in_must_be_positive_too(days):

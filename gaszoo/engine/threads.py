@@ -1,10 +1,14 @@
 """Running the cases of a batch on every core. The kernels release the GIL."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import TypeVar
 
 import joblib
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 # Cells times steps. Less than this is done before a thread could start.
 _WORTH_A_THREAD = 10_000
@@ -16,12 +20,15 @@ def share_out(cases: int, cell_steps_each: int, work: Callable[[range], None]) -
     if threads <= 1:
         work(range(cases))
         return
-    shares = [range(first, cases, threads) for first in range(threads)]
-    with ThreadPoolExecutor(threads - 1) as pool:
-        others = [pool.submit(work, share) for share in shares[1:]]
-        work(shares[0])
-        for other in others:
-            other.result()
+    on_cores(work, [range(first, cases, threads) for first in range(threads)])
+
+
+def on_cores(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+    """The result of each job, in order. Each core takes one at a time."""
+    if len(jobs) <= 1 or cores() == 1:
+        return [work(job) for job in jobs]
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(work, jobs))
 
 
 @cache

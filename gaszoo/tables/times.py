@@ -62,7 +62,7 @@ def in_time_order(table: pd.DataFrame) -> pd.DataFrame:
 
 def refuse_mistyped_year(times: pd.DatetimeIndex, lines: pd.Index | None = None) -> None:
     """Refuse a few times that lie decades from the rest, or would fit them in another year."""
-    moments = times.values
+    moments = times.to_numpy("datetime64[us]")
     if moments.max() - moments.min() < np.timedelta64(300, "D"):
         return
     ordered = times.unique().sort_values()
@@ -96,7 +96,7 @@ def _fit_in_another_year(
 
 
 def elapsed_seconds(times: pd.DatetimeIndex) -> np.ndarray:
-    moments = times.values
+    moments = times.to_numpy("datetime64[us]")
     return (moments - moments[0]) / np.timedelta64(1, "s")
 
 

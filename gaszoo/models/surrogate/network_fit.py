@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 
 from gaszoo.elements.kind import FLOW
+from gaszoo.engine.threads import on_cores
 from gaszoo.errors import SolveError
 from gaszoo.estimation.offtakes import Offtakes
 from gaszoo.intake.columns import slots_of
@@ -51,6 +51,7 @@ class Stretch(NamedTuple):
     """One unbroken part of the record, weighted for the fit. Tensors are [rows, meters]."""
 
     replay: Replay
+    codes: Tensor  # of its commands, which nothing that is fitted changes
     meters: Tensor  # places in the fit's offsets
     readings: Tensor
     per_noise: Tensor  # zero where a reading is missing or not to be fitted
@@ -135,16 +136,19 @@ class NetworkFit(lightning.LightningModule):
 
     def _misfit(self, stretch: Stretch) -> Tensor:
         """[rows, meters] in standard deviations of the noise."""
-        values, replay, unmetered = self._values(), stretch.replay, self.offtakes.terminals
-        window = replace(replay.window, log_factors=values["log_factors"])
+        values = self._values()
+        replay = stretch.replay
+        unmetered = self.offtakes.terminals
+        varied = {name: value for name, value in values.items() if name.startswith("corrector")}
+        varied["codes"] = stretch.codes
         if len(unmetered):
-            factors = torch.ones(window.setpoints.shape[-2:], dtype=torch.float64)
+            setpoints = torch.from_numpy(replay.window.setpoints)
+            factors = torch.ones(setpoints.shape[-2:], dtype=torch.float64)
             factors[unmetered, FLOW] = values["shares"] / self.replayed_shares
-            setpoints = torch.from_numpy(window.setpoints)
-            scaled = (setpoints.nan_to_num() * factors).masked_fill(setpoints.isnan(), torch.nan)
-            window = replace(window, varied={"setpoints": scaled})
-        weights = {name: value for name, value in values.items() if name.startswith("corrector")}
-        states = functional_call(self.net, weights, (window,))[0]
+            scaled = setpoints.nan_to_num() * factors
+            varied["setpoints"] = scaled.masked_fill(setpoints.isnan(), torch.nan)
+        window = replace(replay.window, log_factors=values["log_factors"], varied=varied)
+        states = self.net(window)[0]
         simulated = states[:, self.meters.index.to_numpy()[stretch.meters.numpy()]]
         simulated = simulated[np.maximum(replay.places - 1, 0)]
         residuals = stretch.readings - values["offsets"][stretch.meters] - simulated
@@ -164,16 +168,22 @@ class NetworkFit(lightning.LightningModule):
         felt.split(self.sizes)[list(_PRIORS).index("offsets")].copy_(
             2 / (self._tightness**-2 + offsets**2)
         )
-        for stretch in self.stretches:
-            misfit = self._misfit(stretch) * stretch.weight.sqrt()
-            for _ in range(_PROBES):
-                signs = torch.randn_like(misfit)
-                felt += (
-                    torch.autograd.grad(misfit, self.move, signs, retain_graph=True)[0] ** 2
-                    / _PROBES
-                )
+        felt += sum(on_cores(self._felt_in, self._probes()))
         self.reach = felt.rsqrt()
         self.trainer.optimizers[0].state.clear()
+
+    def _probes(self) -> list[tuple[Stretch, Tensor]]:
+        """Drawn before the threads start, so that their order does not change the result."""
+        return [
+            (stretch, torch.randn(_PROBES, *stretch.readings.shape, dtype=torch.float64))
+            for stretch in self.stretches
+        ]
+
+    def _felt_in(self, probed: tuple[Stretch, Tensor]) -> Tensor:
+        stretch, probes = probed
+        misfit = self._misfit(stretch) * stretch.weight.sqrt()
+        gradients = [torch.autograd.grad(misfit, self.move, probe, True)[0] for probe in probes]
+        return torch.stack(gradients).square().mean(dim=0)
 
     def _weighed(self, replay: Replay) -> Stretch:
         used = np.isin(replay.meters, self.meters.index)
@@ -192,6 +202,7 @@ class NetworkFit(lightning.LightningModule):
         repeated = np.clip(_autocorrelation(fresh, 1), 0, 1)
         return Stretch(
             replay,
+            self.net.prepare(replay.window)[1].codes.detach(),
             torch.tensor(self.meters.index.get_indexer(replay.meters[used])),
             torch.tensor(np.nan_to_num((replay.readings + replay.offsets)[:, used])),
             torch.tensor(np.nan_to_num(np.isfinite(fresh) / (noise * replay.sizes[used]))),
@@ -202,21 +213,23 @@ class NetworkFit(lightning.LightningModule):
 
     def _evaluate(self) -> Tensor:
         """The negative log posterior, whose gradient is left in `move`."""
-        self.move.grad = None
         deviations = self._deviations()
         # Most meters are sound and a few are far off, so that prior has heavy tails.
         total = ((self._tightness * deviations.pop("offsets")) ** 2).log1p().sum()
         total = total + sum((part**2).sum() / 2 for part in deviations.values())
-        total.backward()
-        for stretch in self.stretches:
-            try:
-                surprise = (self._misfit(stretch) ** 2 / _STUDENT_DEGREES).log1p()
-            except SolveError:
-                return total.detach() + 1e12
-            loss = (_STUDENT_DEGREES + 1) / 2 * (surprise * stretch.weight).sum()
-            loss.backward()
-            total = total.detach() + loss.detach()
-        return total
+        (prior_gradient,) = torch.autograd.grad(total, self.move)
+        self.move.grad = prior_gradient
+        try:
+            scored = on_cores(self._loss_and_gradient, self.stretches)
+        except SolveError:
+            return total.detach() + 1e12
+        self.move.grad = prior_gradient + sum(gradient for _, gradient in scored)
+        return total.detach() + sum(loss for loss, _ in scored)
+
+    def _loss_and_gradient(self, stretch: Stretch) -> tuple[Tensor, Tensor]:
+        surprise = (self._misfit(stretch) ** 2 / _STUDENT_DEGREES).log1p()
+        loss = (_STUDENT_DEGREES + 1) / 2 * (surprise * stretch.weight).sum()
+        return loss.detach(), torch.autograd.grad(loss, self.move)[0]
 
     def training_step(self, _: Any) -> None:
         self.trainer.optimizers[0].step(self._evaluate)  # type: ignore[arg-type]

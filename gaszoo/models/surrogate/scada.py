@@ -33,7 +33,8 @@ from gaszoo.training.tuning import UNCHANGED, VALIDATION_SHARE, quiet_trainer
 _SHORTEST_H, _FEWEST_ROWS = 12, 12
 _LONGEST_GAP_S = 6 * 3600.0
 # Points times steps: the most that one gradient keeps in memory, and that fine steps may cost.
-_STRETCH_SIZE, _FINE_SIZE = 1_500_000, 300_000
+_STRETCH_SIZE = 700_000
+_FINE_SIZE = 300_000
 _EPOCHS = 4
 
 

@@ -61,7 +61,7 @@ class SolveNet(nn.Module):
     def forward(self, window: Window) -> Tensor:
         """States [B, T, S], on the CPU."""
         batch, given = self.prepare(window)
-        weights = self.corrector.weights()
+        weights = self.corrector.weights(window.varied)
         if torch.is_grad_enabled() and any(part.requires_grad for part in (*given, *weights)):
             return roll_with_gradient(batch, given, weights)
         if batch.size >= FEWEST_CASES_ON_A_GPU and (device := self.gpu()) is not None:
@@ -102,13 +102,16 @@ class SolveNet(nn.Module):
         equipment = grid.equipment._replace(settings=_array(settings))
         grid = grid._replace(coefficients=_array(coefficients), equipment=equipment)
 
-        weights = self.corrector.weights()
+        weights = self.corrector.weights(window.varied)
         dtype = torch.float64 if window.is_exact else torch.float32
         setpoints = varied.get("setpoints", torch.from_numpy(window.setpoints))
+        codes = varied.get("codes")
+        if codes is None:
+            codes = self.commands(network, stations, setpoints, window.on)
         history = _history(window, grid)
         given = Given(
             setpoints=setpoints,
-            codes=self.commands(network, stations, setpoints, window.on).to(dtype),
+            codes=codes.to(dtype),
             place_bar=varied.get("place_bar", torch.from_numpy(history.place_bar)),
             cell_flow=varied.get("cell_flow", torch.from_numpy(history.cell_flow)),
             imbalance=varied.get("imbalance", torch.from_numpy(_imbalance(window, grid))),

@@ -31,7 +31,7 @@ class Window:
     truth: np.ndarray | None = None  # [B, T, S]
     log_factors: Tensor | None = None  # [2, pipes] on the file's friction and volume
     inside: Snapshot | None = None  # [H, n] the history on the cells, where a replay gave it
-    # By their names in `rolling.Given`, tensors that take the place of the window's own values.
+    # Tensors to use in place of those of `rolling.Given` or the corrector, by their names there.
     varied: Mapping[str, Tensor] = field(default_factory=dict)
     is_exact: bool = False  # solve to the last digits, as a gradient's finite differences need
 

@@ -4,7 +4,7 @@
 exceed that of the whole solve.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,10 +47,9 @@ class Corrector(nn.Module):
         nn.init.zeros_(self.decode.weight)
         nn.init.zeros_(self.decode.bias)
 
-    def weights(self) -> list[Tensor]:
-        """Each layer's weight and bias, in the order of `Layers`."""
-        layers = (getattr(self, name) for name in Layers._fields)
-        return [part for layer in layers for part in (layer.weight, layer.bias)]
+    def weights(self, varied: Mapping[str, Tensor]) -> list[Tensor]:
+        """Each layer's weight and bias in the order of `Layers`, or what `varied` has for it."""
+        return [varied.get(name, part) for name, part in self.named_parameters("corrector")]
 
 
 class Layers(NamedTuple):
