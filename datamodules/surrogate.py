@@ -13,6 +13,7 @@ from gaszoo.engine.run import DEFAULT_CELL_KM, DEFAULT_STEP_S
 from gaszoo.errors import InputError
 from gaszoo.formats.read import read_network
 from gaszoo.intake.columns import slots_of
+from gaszoo.models.surrogate.batch import NetworkBatch, batch_of
 from gaszoo.models.surrogate.window import HISTORY_ROWS, HORIZON_ROWS, Window
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
@@ -30,7 +31,7 @@ _BUILT_IN = {"demo": demo_case, "paper": paper_case}
 _FEWEST = 3
 
 
-class Windows(Dataset[Window]):
+class Windows(Dataset[NetworkBatch]):
     """Every stretch of history plus horizon, in batches that keep to one network."""
 
     def __init__(self, scenarios: list[Scenario], steps: int, batch_size: int, seed: int) -> None:
@@ -50,7 +51,10 @@ class Windows(Dataset[Window]):
     def __len__(self) -> int:
         return len(self.batches)
 
-    def __getitem__(self, index: int) -> Window:
+    def __getitem__(self, index: int) -> NetworkBatch:
+        return batch_of(self.window(index))
+
+    def window(self, index: int) -> Window:
         batch = [(scenario, slice(row, row + self.rows)) for scenario, row in self.batches[index]]
         states = [scenario.states[rows] for scenario, rows in batch]
         return Window.stack(

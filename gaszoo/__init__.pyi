@@ -25,6 +25,9 @@ from .zoo.registry import list_models as list_models
 __version__: str
 from .models.calorific.net import CalorificNet as CalorificNet
 from .models.demand.net import DemandNet as DemandNet
+from .models.surrogate.batch import NetworkBatch as NetworkBatch
+from .models.surrogate.batch import NetworkStates as NetworkStates
+from .models.surrogate.net import SurrogateNet as SurrogateNet
 from .operations.backtest import backtest as backtest
 from .operations.differentiable import Differentiable as Differentiable
 from .operations.explain import explain as explain

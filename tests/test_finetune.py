@@ -217,7 +217,7 @@ def test_the_command_line(plant, tmp_path, monkeypatch, capsys):
 def test_gradients_by_factors_on_friction_and_volume(model):
     data = SurrogateData("demo", scenarios=3, batch_size=1)
     data.setup("test")
-    window = data.test_dataloader().dataset[0]
+    window = data.batches("test").window(0)
     inside = snapshots_from_rows(window.network, model.net.grid(window.network), window.history[0])
     weights = torch.rand(window.truth.shape, generator=torch.Generator().manual_seed(0))
 

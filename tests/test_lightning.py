@@ -122,8 +122,6 @@ def test_an_optimizer_and_a_scheduler_can_be_chosen():
 @pytest.mark.parametrize("precision", ["64-true", "bf16-true"])
 @pytest.mark.parametrize("name", gaszoo.list_models())
 def test_true_precisions_train_and_score_as_single_does(name, precision, day):
-    if precision == "64-true" and name.startswith("surrogate"):
-        pytest.xfail("not yet in double precision")
     model, (data, table, keywords) = gaszoo.load(name), example(name, day)
     limits = {"max_steps": 1, "limit_val_batches": 1, "enable_checkpointing": False} | QUIET
     single = Trainer(**limits).validate(model, data, verbose=False)[0]

@@ -53,8 +53,8 @@ def rebuild(study: Study) -> None:
     shipped = ["surrogate-6h-paper"] * (network == "demo") + ["surrogate-6h"]
     models |= {name: load(name) for name in shipped}
 
-    windows = list(data.test_dataloader())
-    errors = {name: _errors(model, windows) for name, model in models.items()}
+    windows = [batch.window for batch in data.test_dataloader()]
+    errors = {name: _errors(model.net.states, windows) for name, model in models.items()}
     errors["last value held"] = _errors(lambda w: torch.from_numpy(w.history[:, -1:]), windows)
     table = pd.DataFrame(
         {
@@ -73,7 +73,7 @@ def rebuild(study: Study) -> None:
         table.loc[name, "parameters"] = sum(p.numel() for p in model.parameters())
         with torch.no_grad():
             table.loc[name, "ms"] = 1e3 * min(
-                timeit.repeat(partial(model, one), number=1, repeat=5)
+                timeit.repeat(partial(model.net.states, one), number=1, repeat=5)
             )
     compared = [*_BASELINES, whole, *extra]
     study.table("table-2", f"Baselines; {whole} is the full model", table.loc[compared])

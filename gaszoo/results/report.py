@@ -12,7 +12,7 @@ _ROWS_SHOWN = 10
 
 @dataclass
 class Report:
-    """`scores` has the validation error before, after and of a naive baseline, per quantity.
+    """`scores` has the held-out error before, after and of a naive baseline, per quantity.
 
     `inputs` has a row per column of the data, as `Forecast.inputs` does.
     """

@@ -68,14 +68,6 @@ class Tuned(NamedTuple):
     def improved(self) -> bool:
         return self.after is not self.before
 
-    def scores(self, baseline: str, metric: str, *quantities: str) -> pd.DataFrame:
-        columns = {
-            "before": [self.before[f"val/{name}_{metric}"] for name in quantities],
-            "after": [self.after[f"val/{name}_{metric}"] for name in quantities],
-            baseline: [self.after[f"val/{baseline}_{name}_{metric}"] for name in quantities],
-        }
-        return pd.DataFrame(columns, list(quantities))
-
 
 def held_out_scores(module: ZooModule, data: LightningDataModule) -> dict[str, float]:
     """On the test split, which must have chosen nothing."""

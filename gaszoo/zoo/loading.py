@@ -83,10 +83,10 @@ def _locate(model: PathLike, catalogue: PathLike | None) -> Path:
 
 
 def finetune(model: ZooModule, data: pd.DataFrame | None = None, **keywords: Any) -> ZooModule:
-    """A new model, fitted to `data` and no worse on its last part. `model` is unchanged.
+    """A new model, fitted to `data` and no worse on a later part of it. `model` is unchanged.
 
     Takes the keywords of the model's `forecast`, and `steps` and `progress`. The result's
-    `report` has the validation error before and after.
+    `report` has the error before and after, on a last part that chose nothing.
     """
     task = find_task(getattr(model, "task", None))
     if task is None:

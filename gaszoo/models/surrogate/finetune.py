@@ -1,7 +1,5 @@
 """Fine-tuning a surrogate, on measurements or else on simulated scenarios."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -10,7 +8,6 @@ from gaszoo.errors import InputError, located, source_of
 from gaszoo.intake.record import commands_table
 from gaszoo.models.surrogate.module import Surrogate
 from gaszoo.models.surrogate.scada import Scada, calibrate
-from gaszoo.models.surrogate.solve_net import SolveNet
 from gaszoo.models.surrogate.window import HISTORY_ROWS, HORIZON_ROWS, STEP_S
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
@@ -20,7 +17,14 @@ from gaszoo.scenarios.nomination import plan_nomination
 from gaszoo.scenarios.store import Scenario
 from gaszoo.tables.resample import rows_at
 from gaszoo.tables.times import in_time_order
-from gaszoo.training.tuning import UNCHANGED, VALIDATION_SHARE, train_keeping_best
+from gaszoo.training.tuning import (
+    UNCHANGED,
+    VALIDATION_SHARE,
+    adapt,
+    held_out_scores,
+    score_table,
+    train_keeping_best,
+)
 
 _WINDOW_ROWS = HISTORY_ROWS + HORIZON_ROWS
 _TYPICAL_KG_S_PER_M2 = 150.0
@@ -42,7 +46,7 @@ def finetune(
         tuned = calibrate(scada, steps or 160, progress) if scada.has_readings else None
         if tuned is None:
             tuned = _trained(model, _simulated(_typical_case(scada)), steps, progress)
-        elif not isinstance(model.net, SolveNet):
+        elif not model.net.solves_physics:
             tuned = _trained(tuned, _reconstructed(scada, tuned), steps, progress)
     report = Report.from_json(tuned.card["finetune"])
     report.inputs = scada.inputs()
@@ -93,30 +97,36 @@ def _reconstructed(scada: Scada, tuned: Surrogate) -> SurrogateData:
     states = replay.states.copy()
     states[:, replay.meters] += np.nan_to_num(replay.residuals) * replay.sizes
     seconds = np.arange(0, replay.seconds[-1] + 1, STEP_S)
-    split = min(round(len(seconds) * (1 - VALIDATION_SHARE)), len(seconds) - _WINDOW_ROWS)
-    if split < _WINDOW_ROWS:
-        raise InputError(f"the paper's model needs {_WINDOW_ROWS} h of data or more")
+    if len(seconds) < 2 * _WINDOW_ROWS:
+        raise InputError(f"this model needs {_WINDOW_ROWS} h of data or more")
     data = _simulated(_typical_case(scada))
     data.network = "measured"
-    for name, part in (("train", seconds[:split]), ("val", seconds[split:])):
+    # A record too short for three parts has no rows left to test on.
+    splits = ("train", "val", "test")[: len(seconds) // _WINDOW_ROWS]
+    each = max(round(len(seconds) * VALIDATION_SHARE / 2), _WINDOW_ROWS)
+    cuts = len(seconds) - each * np.arange(len(splits) - 1, 0, -1)
+    for name, part in zip(splits, np.split(seconds, cuts), strict=True):
         rows = rows_at(part, replay.seconds, states)
         data.kept[name] = [Scenario(scada.network, replay.commands.at(part), rows)]
+    data.kept.setdefault("test", data.kept["val"])
     return data
 
 
 def _trained(model: Surrogate, data: SurrogateData, steps: int | None, progress: bool) -> Surrogate:
-    tuned, is_physical = model.copy(), isinstance(model.net, SolveNet)
-    tuned.learning_rate = 5e-4 if is_physical else 3e-3
-    data.setup("fit")
-    if not is_physical:
-        net: Any = tuned.net
-        net.adapt(data.train_dataloader())
+    tuned = model.copy()
+    tuned.learning_rate = tuned.net.tuning_rate
+    adapt(tuned, data)
+    before = held_out_scores(tuned, data)
     result = train_keeping_best(tuned, data, steps or 300, progress)
-    source = "the reconstructed record" if data.network == "measured" else "simulated scenarios"
-    title = f"Median error in % of 6 h forecasts, on {source} (held out):"
-    scores = result.scores("last_value", "median_pct", "pressure", "flow")
-    notes = [] if data.network == "measured" else ["There were no measurements to fit."]
-    tuned.card["finetune"] = Report(
-        title, scores, notes + [UNCHANGED] * (not result.improved)
-    ).to_json()
+    after = held_out_scores(tuned, data) if result.improved else before
+    is_measured = data.network == "measured"
+    source = "the reconstructed record" if is_measured else "simulated scenarios"
+    is_held_out = data.kept["test"] is not data.kept["val"]
+    rows = "held out" if is_held_out else "the rows that chose the checkpoint"
+    title = f"Median error in % of 6 h forecasts, on {source} ({rows}):"
+    scores = score_table(before, after, "last_value", "median_pct", "pressure", "flow")
+    notes = [] if is_measured else ["There were no measurements to fit."]
+    if not result.improved:
+        notes.append(UNCHANGED)
+    tuned.card["finetune"] = Report(title, scores, notes).to_json()
     return tuned

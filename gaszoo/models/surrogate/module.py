@@ -8,15 +8,17 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from gaszoo.engine.refusals import refuse_contradictions, refuse_runaway
 from gaszoo.engine.violations import warn_of_curtailment
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.intake.account import with_inputs
+from gaszoo.models.surrogate.batch import NetworkBatch
 from gaszoo.models.surrogate.calibration import Calibration
 from gaszoo.models.surrogate.intervals import Errors, Widths, fit_widths, with_measured
 from gaszoo.models.surrogate.loss import rolling_loss
+from gaszoo.models.surrogate.net import SurrogateNet
 from gaszoo.models.surrogate.outcome import Course, NetworkForecast
 from gaszoo.models.surrogate.reconstruct import reconstruct
 from gaszoo.models.surrogate.request import Plan, Request
@@ -37,7 +39,7 @@ class Surrogate(ZooModule):
     """Forecasts every pressure and flow of a gas network from its history and future commands.
 
     Args:
-        net: Maps a `Window` to states [B, T, S].
+        net: A `SurrogateNet`.
         learning_rate: The peak of a one-cycle schedule.
         weight_decay: AdamW's weight decay.
         pressure_tolerance: The relative error in pressure at which the loss starts to flatten.
@@ -46,6 +48,7 @@ class Surrogate(ZooModule):
     """
 
     task = "surrogate"
+    contract = SurrogateNet
     architectures: ClassVar[Mapping[str, str]] = {
         "SolveNet": "gaszoo.models.surrogate.solve_net",
         "PaperNet": "gaszoo.models.surrogate.paper_net",
@@ -54,7 +57,7 @@ class Surrogate(ZooModule):
 
     def __init__(
         self,
-        net: nn.Module,
+        net: SurrogateNet,
         learning_rate: float = 6e-3,
         weight_decay: float = 0.01,
         pressure_tolerance: float = 2e-4,
@@ -78,32 +81,30 @@ class Surrogate(ZooModule):
         self.calibration = Calibration(**fitted.get("calibration", {}))
         self.intervals = fitted.get("intervals", {})
 
-    def forward(self, window: Window) -> Tensor:
-        return self.net(window)
+    def forward(self, batch: NetworkBatch) -> Tensor:
+        """States [B, T, S], NaN where the network forecasts nothing."""
+        return self.net.forecast_and_loss(batch)[0]
 
-    def compare(self, batch: Window) -> tuple[Tensor, dict[str, Comparison]]:
-        assert batch.truth is not None
-        net: Any = self.net
-        has_own_loss = hasattr(net, "forecast_and_loss")
-        states, loss = (
-            net.forecast_and_loss(batch)
-            if has_own_loss
-            else (net(batch), torch.zeros((), device=self.device))
-        )
-        truth = torch.from_numpy(batch.truth)
-        tables = states, truth, torch.from_numpy(batch.history[:, -1:]).expand_as(truth)
+    def compare(self, batch: NetworkBatch) -> tuple[Tensor, dict[str, Comparison]]:
+        window = batch.window
+        assert window.truth is not None
+        states, own_loss = self.net.forecast_and_loss(batch)
+        truth = torch.from_numpy(window.truth)
+        tables = states, truth, torch.from_numpy(window.history[:, -1:]).expand_as(truth)
         comparisons = {}
-        for quantity, columns in scored_states(batch.network).items():
-            prediction, target, baseline = (table[..., columns].to(self.device) for table in tables)
+        loss = torch.zeros((), device=self.scoring_device) if own_loss is None else own_loss
+        for quantity, columns in scored_states(window.network).items():
+            prediction, target, baseline = (t[..., columns].to(self.scoring_device) for t in tables)
             comparisons[quantity] = Comparison(prediction.detach(), target, baseline, ERROR_FLOOR)
-            if not has_own_loss:
-                error = relative_error(prediction, target, ERROR_FLOOR).float()
+            if own_loss is None:
+                error = relative_error(prediction, target, ERROR_FLOOR).to(self.dtype)
                 loss = loss + rolling_loss(error / self.tolerances[quantity], self.trend_weight)
         return loss, comparisons
 
-    def validation_step(self, batch: Window, batch_idx: int) -> dict[str, Comparison]:
+    def validation_step(self, batch: NetworkBatch, batch_idx: int) -> dict[str, Comparison]:
         comparisons = super().validation_step(batch, batch_idx)
-        leads_h = (batch.seconds[HISTORY_ROWS:] - batch.seconds[HISTORY_ROWS - 1]) / 3600
+        seconds = batch.window.seconds
+        leads_h = (seconds[HISTORY_ROWS:] - seconds[HISTORY_ROWS - 1]) / 3600
         for quantity, comparison in comparisons.items():
             forecast, truth, held = (
                 x.transpose(0, 1).flatten(1).double().cpu().numpy() for x in comparison[:3]
@@ -123,14 +124,14 @@ class Surrogate(ZooModule):
                 self.intervals = self.intervals | {quantity: widths}
         self._errors.clear()
 
-    def training_step(self, batch: Window) -> Tensor:
+    def training_step(self, batch: NetworkBatch) -> Tensor:
         return super().training_step(
             batch.shortened(self.rollout_depth) if self.rollout_depth else batch
         )
 
-    def predict_step(self, batch: Window) -> Tensor:
+    def predict_step(self, batch: NetworkBatch) -> Tensor:
         """Every state, with deliveries positive as they are in tables."""
-        layout = layout_of(batch.network)
+        layout = layout_of(batch.window.network)
         states = self(batch)
         signs = np.ones(layout.states)
         signs[layout.terminal_flow] = layout.terminal_sign
@@ -163,7 +164,7 @@ class Surrogate(ZooModule):
         forecasts = {}
         with torch.no_grad():
             for numbers, window in request.batches(plans):
-                states = self(self._as_estimated(request, window)).cpu().numpy()
+                states = self.net.states(self._as_estimated(request, window)).cpu().numpy()
                 for number, origin, rows in zip(
                     numbers, window.history[:, -1], states, strict=True
                 ):
@@ -191,9 +192,8 @@ class Surrogate(ZooModule):
         """The shares of history and of commands (Eq. 14 and 15), per element and step."""
         request, plans = self._planned(history, [future], network)
         network, (_, window) = request.network, next(request.batches(plans))
-        net: Any = self.net
         with torch.no_grad():
-            sizes = net.contributions(self._as_estimated(request, window)).double().numpy()
+            sizes = self.net.contributions(self._as_estimated(request, window)).double().numpy()
         gated = sizes.sum(axis=(0, 1)) > 0
         shares = (sizes / (sizes.sum(axis=0) + 1e-12))[..., gated]
         last_reading = request.past.times[request.past.seen - 1]
@@ -214,7 +214,7 @@ class Surrogate(ZooModule):
 
     def physics(self) -> SolveNet:
         """What estimates the states that a history lacks."""
-        if isinstance(self.net, SolveNet):
+        if self.net.solves_physics:
             return self.net
         with torch.random.fork_rng(devices=[]):
             return SolveNet(learned=False)
@@ -225,11 +225,11 @@ class Surrogate(ZooModule):
         request = Request(require_network(network), history, self.physics(), self.calibration)
         if not len(futures):
             raise InputError("there is no future to forecast")
-        return request, request.plans(futures, even_steps=not isinstance(self.net, SolveNet))
+        return request, request.plans(futures, even_steps=not self.net.solves_physics)
 
     def _as_estimated(self, request: Request, window: Window) -> Window:
         """Physics runs on from its own state and is corrected after. Other nets start corrected."""
-        if request.replay is None or isinstance(self.net, SolveNet):
+        if request.replay is None or self.net.solves_physics:
             return window
         return replace(window, history=window.history + request.replay.correction_at(np.zeros(1)))
 
@@ -249,7 +249,7 @@ class Surrogate(ZooModule):
         ahead = slice(-len(plan.future), None)
         warn_of_curtailment(network, plan.commands, states[ahead], plan.future.index)
         if request.replay is not None:
-            corrected = slice(None if isinstance(self.net, SolveNet) else 1)
+            corrected = slice(None if self.net.solves_physics else 1)
             states[corrected] = request.replay.corrected(states[corrected], seconds[corrected])
         commands = plan.commands._replace(seconds=plan.commands.seconds - blind_s)
         return Course(seconds, states, commands)

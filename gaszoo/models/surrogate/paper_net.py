@@ -12,10 +12,11 @@ from torch import Tensor, nn
 from torch_geometric.nn import GCNConv
 
 from gaszoo.errors import InputError
+from gaszoo.models.surrogate.batch import NetworkBatch, NetworkStates, split_states
 from gaszoo.models.surrogate.graph import TYPES, Graph, graph_of, graph_values
+from gaszoo.models.surrogate.net import SurrogateNet
 from gaszoo.models.surrogate.window import HISTORY_ROWS, Window
 from gaszoo.network.network import Network
-from gaszoo.training.architecture import Architecture
 from gaszoo.training.scalers import Fitted, MinMax
 
 Variant = Literal["full", "no_gate", "gcn_lstm", "lstm"]
@@ -62,7 +63,7 @@ class Encoder(nn.Module):
         return torch.tanh(hidden if self.gcn is None else self.gcn(hidden, edges))
 
 
-class PaperNet(Fitted, Architecture):
+class PaperNet(Fitted, SurrogateNet):
     """The published network. Its normalisation ties it to the network that it was trained on.
 
     Args:
@@ -94,11 +95,12 @@ class PaperNet(Fitted, Architecture):
     def fits(self, network: Network) -> bool:
         return bytes(self.topology.tolist()) == network.topology
 
-    def adapt(self, windows: Iterable[Window]) -> None:
+    def adapt(self, batches: Iterable[NetworkBatch]) -> None:
         """Fit the normalisation to training windows, unless it is already their network's."""
         extremes: tuple[list[np.ndarray], list[np.ndarray]] = [], []
         networks = set()
-        for window in windows:
+        for batch in batches:
+            window = batch.window
             networks.add(window.network)
             if self.fits(window.network):
                 return
@@ -110,16 +112,22 @@ class PaperNet(Fitted, Architecture):
         self.command_scaler.fit(np.array(extremes[1]))
         self.topology = self.topology.new_tensor(list(networks.pop().topology))
 
-    def forward(self, window: Window) -> Tensor:
-        """States [B, T, S], NaN where the paper forecasts nothing."""
-        return self.forecast_and_loss(window)[0]
+    def forward(self, batch: NetworkBatch) -> NetworkStates:
+        """NaN where the paper forecasts nothing."""
+        return split_states(batch.window.network, self.states(batch.window))
 
-    def forecast_and_loss(self, window: Window) -> tuple[Tensor, Tensor]:
-        """The loss (Eq. 23 to 25) is zero without a truth."""
+    def states(self, window: Window) -> Tensor:
+        return self._states_and_loss(window)[0]
+
+    def forecast_and_loss(self, batch: NetworkBatch) -> tuple[Tensor, Tensor]:
+        """With the published loss, Eq. 23 to 25, at equal weights for types and variables."""
+        return self._states_and_loss(batch.window)
+
+    def _states_and_loss(self, window: Window) -> tuple[Tensor, Tensor]:
         graph = graph_of(window.network)
         known, commands = self._scaled(window)
         rolls = torch.stack([roll.states for roll in self._rolls(graph, known, commands)])
-        forecast = self.state_scaler.restore(rolls[:, 0].transpose(0, 1)).double().cpu()
+        forecast = self.state_scaler.restore(rolls[:, 0].transpose(0, 1)).cpu().double()
         states = forecast.new_full((*forecast.shape[:2], window.history.shape[2]), torch.nan)
         states[..., graph.state_slots] = forecast
         if window.truth is None:

@@ -73,12 +73,12 @@ class Scada:
     def require_enough(self) -> None:
         hours = self.commands.seconds[-1] / 3600
         rows = (~np.isnan(self.readings)).any(axis=1)
-        if hours < _SHORTEST_H or rows.sum() < _FEWEST_ROWS or not rows[self.split :].any():
+        if hours < _SHORTEST_H or rows.sum() < _FEWEST_ROWS or rows[self.split :].sum() < 2:
             meters = np.flatnonzero(~np.isnan(self.readings).all(axis=0)).tolist()
             raise InputError(
                 f"{name_some(map(slots_of(self.network).name, meters))}: {rows.sum()} rows of "
                 f"readings over {hours:.3g} h are too few; fine-tuning needs {_FEWEST_ROWS} over "
-                f"{_SHORTEST_H} h, some in the last fifth, and a week or more is better"
+                f"{_SHORTEST_H} h, two in the last fifth, and a week or more is better"
             )
 
     def replay(self, net: SolveNet, calibration: Calibration, rows: slice) -> Replay:
@@ -137,15 +137,21 @@ def calibrate(scada: Scada, iterations: int, progress: bool) -> Surrogate | None
     first.residuals[np.isnan(last.residuals)] = np.nan
     used = np.isin(first.meters, meters.index)
     before, after = (r.hindcasts(scada.split, scada.split).of(used) for r in (first, last))
-    scores, notes = _scores(before, after, first.is_pressure[used]), _notes(scada, last)
-    if not (scores["after"] / scores["before"]).prod() < 1:
+    # Of the last fifth's readings, the first half chooses a model and the second scores it.
+    read = np.flatnonzero(~np.isnan(scada.readings[scada.split :]).all(axis=1))
+    middle = int(read[len(read) // 2])
+    is_pressure = first.is_pressure[used]
+    choice = _scores(before, after, is_pressure, slice(middle))
+    scores = _scores(before, after, is_pressure, slice(middle, None))
+    notes = _notes(scada, last)
+    if not (choice["after"] / choice["before"]).prod() < 1:
         tuned, after, scores["after"] = original.copy(), before, scores["before"]
         tuned.calibration = replace(original.calibration, offtakes=scada.start)
         notes.append(UNCHANGED)
     tuned.intervals = with_measured(original.intervals, after, first.is_pressure[used])
     title = (
         f"Mean error in % of forecasts up to 6 h ahead, at {len(meters)} meters from "
-        f"{scada.times[scada.split]} on (your data, held out):"
+        f"{scada.times[scada.split + middle]} on (your data, held out):"
     )
     tables = _tables(tuned, network, meters)
     tuned.card["finetune"] = Report(title, scores, notes, tables).to_json()
@@ -175,13 +181,13 @@ def _refuse_impossible_demand(replay: Replay) -> None:
         )
 
 
-def _scores(before: Errors, after: Errors, is_pressure: np.ndarray) -> pd.DataFrame:
+def _scores(before: Errors, after: Errors, is_pressure: np.ndarray, rows: slice) -> pd.DataFrame:
     size = np.maximum(np.abs(after.forecast), 1)
     errors = {"before": before.error, "after": after.error, "last_value": after.last_value_error}
     return pd.DataFrame(
         {
             name: {
-                quantity: 100 * pd.Series(np.abs(error / size)[..., chosen].ravel()).mean()
+                quantity: 100 * pd.Series(np.abs(error / size)[:, rows, chosen].ravel()).mean()
                 for quantity, chosen in (("pressure", is_pressure), ("flow", ~is_pressure))
             }
             for name, error in errors.items()

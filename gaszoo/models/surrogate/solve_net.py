@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from gaszoo.elements.pipe import END_VOLUME_M3, FRICTION_ROWS
 from gaszoo.engine import threads
@@ -10,10 +10,12 @@ from gaszoo.engine.grid import Grid, build_grid
 from gaszoo.engine.reduction import system_for
 from gaszoo.engine.start import snapshots_from_rows
 from gaszoo.engine.state import Snapshot
+from gaszoo.models.surrogate.batch import NetworkBatch
 from gaszoo.models.surrogate.correction.commands import CommandEncoders
 from gaszoo.models.surrogate.correction.corrector import Corrector, layers_of
 from gaszoo.models.surrogate.correction.stations import stations_of
 from gaszoo.models.surrogate.gate import gate_terms
+from gaszoo.models.surrogate.net import SurrogateNet
 from gaszoo.models.surrogate.rolling import (
     Batch,
     Given,
@@ -38,7 +40,7 @@ _STATES_PER_CORE = 500_000
 _STATES_PER_GPU = 1_000_000_000
 
 
-class SolveNet(nn.Module):
+class SolveNet(SurrogateNet):
     """Coarse physics with a learned correction inside the solve. Its weights hold no topology.
 
     The solve is in double precision, on every core. On a CUDA device, a batch of thousands of
@@ -50,15 +52,23 @@ class SolveNet(nn.Module):
         learned: False leaves the physics alone, as a baseline.
     """
 
+    solves_physics = True
+    tuning_rate = 5e-4
+
     def __init__(self, width: int = 16, cell_km: float = 30.0, learned: bool = True) -> None:
         super().__init__()
-        self.settings = {"width": width, "cell_km": cell_km, "learned": learned}
         self.cell_km = cell_km
         self.learned = learned
         self.commands = CommandEncoders(_COMMAND_WIDTH)
         self.corrector = Corrector(_COMMAND_WIDTH, width)
 
-    def forward(self, window: Window) -> Tensor:
+    def forecast_and_loss(self, batch: NetworkBatch) -> tuple[Tensor, None]:
+        return self(batch.window), None
+
+    def states(self, window: Window) -> Tensor:
+        return self(window)
+
+    def forward(self, window: Window) -> Tensor:  # type: ignore[override]
         """States [B, T, S], on the CPU."""
         batch, given = self.prepare(window)
         weights = self.corrector.weights(window.varied)

@@ -52,10 +52,6 @@ class Window:
             None if truth is None else np.stack(truth, dtype=float),
         )
 
-    def to(self, *_: object, **__: object) -> "Window":
-        """Lightning calls this to move a batch. A window stays in numpy, for the solve."""
-        return self
-
     def shortened(self, steps: int) -> "Window":
         rows = HISTORY_ROWS + steps
         truth = None if self.truth is None else self.truth[:, :steps]
