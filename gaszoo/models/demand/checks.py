@@ -12,7 +12,7 @@ from gaszoo.models.demand.columns import Bound
 from gaszoo.models.demand.degree_days import rough_fit
 from gaszoo.models.demand.panel import DAILY, Panel
 
-_SERIES_AT_ONCE = 256
+_SERIES_AT_ONCE = 96
 _STOP_DAYS = 3
 _SEASON_DAYS = 45
 _WARM_C = 24.0

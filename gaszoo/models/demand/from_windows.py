@@ -22,7 +22,8 @@ def predict_each(panel: Panel, quantiles_of: Quantiles) -> Prediction:
         view = view.of(series)
         quantiles = quantiles_of(view).swapaxes(0, 1)
         swings = np.zeros((*quantiles.shape[:2], 2), np.float32)
-        for sign in (-1, 1) if view.temperature_error.any() else ():
+        is_forecast = view.temperature_error[~np.isnan(view.temperature)].any()
+        for sign in (-1, 1) if is_forecast else ():
             tried = view.temperature + sign * TRIED_SCORE * view.temperature_error
             moved = quantiles_of(replace(view, temperature=tried))[..., MEDIAN].T
             moved = moved - quantiles[..., MEDIAN]

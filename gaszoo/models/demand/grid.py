@@ -28,7 +28,10 @@ _KELVIN_ABOVE = 200
 
 def spacing_of(times: pd.Index, default: pd.Timedelta) -> pd.Timedelta:
     """The commonest time between the last rows."""
-    return pd.Series(times[-2000:]).diff().mode().iloc[0] if len(times) > 1 else default
+    if len(times) < 2:
+        return default
+    gaps, counts = np.unique(np.diff(times.values[-2000:]), return_counts=True)
+    return pd.Timedelta(gaps[counts.argmax()])
 
 
 def clock_of(

@@ -219,15 +219,15 @@ class Demand(ZooModule):
         was_training = self.training
         self.eval()
         weights = next(self.parameters())
-        parts = []
+        quantiles = np.empty((*evidence.base.shape, len(self.net.levels)), np.float32)
         no_truth = [torch.empty(0)] * 3
         for first in range(0, len(names), _SERIES_AT_ONCE):
             some = slice(first, first + _SERIES_AT_ONCE)
             tensors = [torch.as_tensor(part[some]).to(weights) for part in evidence]
             batch = EvidenceBatch._make([*tensors, *no_truth, tuple(names[some])])
-            parts.append(self.net(batch).float().cpu())
+            quantiles[some] = self.net(batch).float().cpu().numpy()
         self.train(was_training)
-        return torch.cat(parts).numpy()
+        return quantiles
 
 
 def require_weather(weather: str, weather_archive: Source | None) -> None:

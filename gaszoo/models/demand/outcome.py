@@ -39,8 +39,11 @@ class DemandForecast(Forecast):
         self._pace = pace
         self._find_dependence = dependence
         self._ceiling = prediction.ceiling * asked.factor
-        self._quantiles = prediction.quantiles[asked.steps + pace.per_day] * asked.factor[:, None]
-        np.minimum(self._quantiles, self._ceiling[:, None], out=self._quantiles)
+        self._quantiles = np.empty((len(asked.steps), *prediction.quantiles.shape[1:]))
+        # Row by row, since a large portfolio has no room for a second copy.
+        for row, step in zip(self._quantiles, asked.steps + pace.per_day, strict=True):
+            values = prediction.quantiles[step] * asked.factor[:, None]
+            np.minimum(values, self._ceiling[:, None], out=row)
         point = pd.DataFrame(self._quantiles[..., MEDIAN], asked.index, names)
         super().__init__(point, asked.history, asked.account)
 

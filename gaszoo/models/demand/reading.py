@@ -24,7 +24,7 @@ from gaszoo.tables.calendar import calendar_of
 from gaszoo.tables.times import in_time_order, time_zone
 
 MAX_VALUES = 500_000_000
-_COLUMNS_AT_ONCE = 256
+_COLUMNS_AT_ONCE = 96
 # What a network reads besides demand: nothing, weather and the drivers that are known ahead, or
 # every driver, which it takes to be the season's where the future lacks it.
 Reads = Literal["demand", "known drivers", "all drivers"]
