@@ -17,12 +17,12 @@ data:
     network: random
     networks: 1500
     scenarios: 3000
-    batch_size: 6
+    batch_size: 10
 trainer:
   default_root_dir: runs/surrogate-6h
   # Batches of one small network are too little work for a GPU.
   accelerator: cpu
-  max_epochs: 7
+  max_epochs: 4
   gradient_clip_val: 0.5
   log_every_n_steps: 100
   callbacks:

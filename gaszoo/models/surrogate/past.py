@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.engine.start import is_complete
+from gaszoo.errors import InputError
 from gaszoo.estimation.vetting import vetted
 from gaszoo.intake.columns import bind, slots_of
 from gaszoo.intake.consistency import cross_check
@@ -138,7 +139,7 @@ def _last_reading(network: Network, history: pd.DataFrame) -> int:
         rows = np.flatnonzero(history.iloc[:, positions].notna().any(axis=1))
         if len(rows):
             return max(int(rows[-1]), HISTORY_ROWS - 1)
-    return len(history) - 1
+    raise InputError("it has no value of any state or command of this network")
 
 
 def _first_within(times: pd.Index, span: pd.Timedelta) -> int:

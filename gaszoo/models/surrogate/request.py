@@ -13,6 +13,7 @@ from gaszoo.estimation.offtakes import Offtakes, carried_on, claim_offtakes
 from gaszoo.intake.account import Account
 from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.plans import read_plan, require_commands
+from gaszoo.intake.quality import refuse_another_gas
 from gaszoo.intake.record import read_record
 from gaszoo.models.surrogate.calibration import Calibration
 from gaszoo.models.surrogate.past import Past, read_past
@@ -61,6 +62,7 @@ class Request:
                 raise InputError(
                     f"it has {len(self.history)} rows, and the surrogate needs {HISTORY_ROWS}"
                 )
+            refuse_another_gas(network, self.history, is_record=True)
             self._complete, self._to_replay = read_past(network, self.history)
 
     def account(self, future: pd.DataFrame) -> Account:
@@ -78,6 +80,7 @@ class Request:
             with located(source_of(future, "future")):
                 future = checked_future(future, self.history.index[-1], STEP_S, HORIZON_ROWS)
                 ahead = read_plan(self.network, future)
+                refuse_another_gas(self.network, future, is_record=False)
                 require_commands(self.network, future, ahead)
             if not plans:
                 with located(self._name):
