@@ -42,7 +42,9 @@ def main(command: str = "--help", *options: str) -> None:
             subprocess.run([PYTHON, "-m", *tool], cwd=ROOT, check=True)
         subprocess.run([PYTHON.with_name("lint-imports"), "--no-cache"], cwd=ROOT, check=True)
     elif command == "tests":
-        subprocess.run([PYTHON, "-m", "pytest", *options], cwd=ROOT, check=True)
+        # Two processes, each on one thread, are faster than one on two.
+        tests = [PYTHON, "-m", "pytest", "--numprocesses=2", "--dist=loadfile", *options]
+        subprocess.run(tests, cwd=ROOT, env={"OMP_NUM_THREADS": "1"} | dict(os.environ), check=True)
     else:
         subprocess.run([PYTHON, "-m", "gaszoo", command, *options], check=True)
 

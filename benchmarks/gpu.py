@@ -44,7 +44,7 @@ def main():
     schedules = gaszoo.random_schedules(network, typical, 12)
     model = gaszoo.load("surrogate-6h")
     history = gaszoo.simulate(network, schedules[0][:4])
-    request = Request(network, history, model.net, model.calibration)
+    request = Request(network, history, schedules[0][4:16], model.net, model.calibration)
     plans = request.plans([schedule[4:16] for schedule in schedules], even_steps=False)
     _, window = next(request.batches(plans))
     show(

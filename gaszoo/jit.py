@@ -100,7 +100,7 @@ def unrolled_pick(bundle: Any, index: Any) -> Any:
 def source_digest(*folders: Path) -> str:
     """Changes whenever the physics, or a file in one of `folders`, does."""
     searched = {_PACKAGE / "elements", _PACKAGE / "engine", *folders}
-    paths = sorted(path for folder in searched for path in folder.glob("*.py"))
+    paths = sorted(path for folder in searched for path in folder.rglob("*.py"))
     sources = b"".join(path.read_bytes() for path in [Path(__file__), *paths])
     return hashlib.sha256(sources).hexdigest()[:16]
 

@@ -1,19 +1,13 @@
 """Fine-tuning the surrogate on a network whose file is wrong, and estimating its state."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from builders import node_imbalance
-from gaszoo.datamodules.surrogate import SurrogateData
 from references import relative_errors
 
 import gaszoo
 from gaszoo.cli.main import main
-from gaszoo.engine.start import snapshots_from_rows
-from gaszoo.network.layout import layout_of
 
 SCORED = r"\.(?:pressure|inflow|outflow)_"
 METERS = [
@@ -212,25 +206,6 @@ def test_the_command_line(plant, tmp_path, monkeypatch, capsys):
         main(command.split())
     assert "trunk" in capsys.readouterr().out and len(gaszoo.read_table("all.csv")) == 100
     assert (gaszoo.read_table("f-q0.95.csv") >= gaszoo.read_table("f.csv")).all(axis=None)
-
-
-def test_gradients_by_factors_on_friction_and_volume(model):
-    data = SurrogateData("demo", scenarios=3, batch_size=1)
-    data.setup("test")
-    window = data.batches("test").window(0)
-    inside = snapshots_from_rows(window.network, model.net.grid(window.network), window.history[0])
-    weights = torch.rand(window.truth.shape, generator=torch.Generator().manual_seed(0))
-
-    def total(x):
-        factors = x[:, None] * torch.ones(len(layout_of(window.network).pipes))
-        varied = replace(window, log_factors=factors, inside=inside, is_exact=True)
-        return (model.net(varied) * weights).sum()
-
-    x = torch.zeros(2, dtype=torch.float64, requires_grad=True)
-    (gradient,) = torch.autograd.grad(total(x), x)
-    with torch.no_grad():
-        differences = [(total(step) - total(-step)) / 2e-6 for step in 1e-6 * torch.eye(2).double()]
-    np.testing.assert_allclose(gradient, differences, rtol=1e-3)
 
 
 def test_the_worn_network(model, data):

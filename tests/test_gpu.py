@@ -24,7 +24,7 @@ def window_of(model, steps):
     net, table = plant()
     future = table[6 : 6 + steps]
     futures = [future, future.assign(**{"c4.running": 0, "v1.open": 0, "u1.demand_kg_s": 20})]
-    request = Request(net, gaszoo.simulate(net, table[:6]), model.net, model.calibration)
+    request = Request(net, gaszoo.simulate(net, table[:6]), future, model.net, model.calibration)
     return next(request.batches(request.plans(futures, even_steps=False)))[1]
 
 

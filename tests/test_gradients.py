@@ -1,11 +1,16 @@
 """Every output's gradient by every input, against finite differences."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from builders import link, network, pipe, schedule
+from gaszoo.datamodules.surrogate import SurrogateData
 
 import gaszoo
+from gaszoo.engine.start import snapshots_from_rows
+from gaszoo.network.layout import layout_of
 
 STEP = 1e-7  # a share of each input
 
@@ -162,6 +167,25 @@ def test_it_forecasts_what_the_model_does(model):
     assert outputs.margin_bar.min().item() == pytest.approx(
         80 - pressures["b.pressure_bar"].max(), rel=1e-4
     )
+
+
+def test_gradients_by_factors_on_friction_and_volume(model):
+    data = SurrogateData("demo", scenarios=3, batch_size=1)
+    data.setup("test")
+    window = data.batches("test").window(0)
+    inside = snapshots_from_rows(window.network, model.net.grid(window.network), window.history[0])
+    weights = torch.rand(window.truth.shape, generator=torch.Generator().manual_seed(0))
+
+    def total(x):
+        factors = x[:, None] * torch.ones(len(layout_of(window.network).pipes))
+        varied = replace(window, log_factors=factors, inside=inside, is_exact=True)
+        return (model.net(varied) * weights).sum()
+
+    x = torch.zeros(2, dtype=torch.float64, requires_grad=True)
+    (gradient,) = torch.autograd.grad(total(x), x)
+    with torch.no_grad():
+        differences = [(total(step) - total(-step)) / 2e-6 for step in 1e-6 * torch.eye(2).double()]
+    np.testing.assert_allclose(gradient, differences, rtol=1e-3)
 
 
 def test_the_papers_model_is_refused(day):

@@ -1,5 +1,6 @@
 """Running the cases of a batch on every core. The kernels release the GIL."""
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -10,6 +11,7 @@ import joblib
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+_THREAD_NAME = "gaszoo-core"
 # Cells times steps. Less than this is done before a thread could start.
 _WORTH_A_THREAD = 10_000
 
@@ -25,9 +27,10 @@ def share_out(cases: int, cell_steps_each: int, work: Callable[[range], None]) -
 
 def on_cores(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
     """The result of each job, in order. Each core takes one at a time."""
-    if len(jobs) <= 1 or cores() == 1:
+    is_on_a_core = threading.current_thread().name.startswith(_THREAD_NAME)
+    if len(jobs) <= 1 or cores() == 1 or is_on_a_core:
         return [work(job) for job in jobs]
-    with ThreadPoolExecutor(cores()) as pool:
+    with ThreadPoolExecutor(cores(), _THREAD_NAME) as pool:
         return list(pool.map(work, jobs))
 
 

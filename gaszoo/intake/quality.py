@@ -11,7 +11,7 @@ from gaszoo.intake.columns import slots_of
 from gaszoo.intake.header import column_names
 from gaszoo.intake.names import is_note
 from gaszoo.intake.screening import CALORIFIC_VALUE
-from gaszoo.network.iso6976 import MOLAR_MASS, COMPONENTS, component_name
+from gaszoo.network.iso6976 import COMPONENTS, MOLAR_MASS, component_name
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 from gaszoo.network.schema import plain_name

@@ -93,7 +93,7 @@ class Differentiable:
         if not isinstance(model, Surrogate) or model.physics() is not model.net:
             raise InputError("gradients need a surrogate that solves the physics: surrogate-6h")
         self._net = model.physics()
-        request = Request(network, history, self._net, model.calibration)
+        request = Request(network, history, future, self._net, model.calibration)
         _, window = next(request.batches(request.plans([future], even_steps=False)))
         self._window = replace(window, is_exact=True)
         self._lead_s = window.seconds[HISTORY_ROWS - 1 :]

@@ -10,7 +10,7 @@ from gaszoo.errors import CurtailmentWarning, InputError, SolveError
 from gaszoo.intake.account import Account, with_inputs
 from gaszoo.intake.meanings import enter_table
 from gaszoo.models.surrogate.module import Surrogate
-from gaszoo.network.layout import layout_of
+from gaszoo.models.surrogate.outcome import NetworkForecast
 from gaszoo.network.network import Network, require_network
 
 # By name: the column, and whether less of it is better.
@@ -19,7 +19,7 @@ CRITERIA = {
     "linepack": ("linepack_t", False),
     "energy": ("compressor_energy_mwh", True),
 }
-_STATES_AT_ONCE = 2_000_000
+_GROUP = 512
 
 
 def what_if(
@@ -45,20 +45,21 @@ def what_if(
         raise InputError("give a list of schedules, or a dictionary of them by name")
     named = dict(schedules if isinstance(schedules, Mapping) else enumerate(schedules))
     futures = list(named.values())
-    at_once = max(
-        _STATES_AT_ONCE // layout_of(network).states, model.physics().cases_at_once(network)
-    )
-
+    # A schedule that cannot be solved is found by halving the group that it is in.
+    at_once = max(_GROUP, model.physics().cases_at_once(network, len(futures)))
     accounts: list[Account] = []
+
+    def scores_of(forecast: NetworkForecast) -> dict[str, float | str]:
+        if not accounts:
+            accounts.append(forecast.account)
+        return forecast.scores()
 
     def scored(some: list[pd.DataFrame]) -> list[dict[str, float | str]]:
         try:
-            forecasts = model.forecast_many(history, some, network=network)
+            return model.map_forecasts(scores_of, history, some, network=network)
         except SolveError as error:
             half = len(some) // 2
             return scored(some[:half]) + scored(some[half:]) if half else [{"error": str(error)}]
-        accounts.append(forecasts[0].account)
-        return [forecast.scores() for forecast in forecasts]
 
     with warnings.catch_warnings(action="ignore", category=CurtailmentWarning):
         rows = [

@@ -1,9 +1,9 @@
 """The surrogate's LightningModule."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from gaszoo.engine.refusals import refuse_contradictions, refuse_runaway
+from gaszoo.engine.threads import on_cores
 from gaszoo.engine.violations import warn_of_curtailment
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.intake.account import with_inputs
@@ -29,6 +30,8 @@ from gaszoo.network.network import Network, require_network
 from gaszoo.tables.resample import rows_at
 from gaszoo.training.metrics import relative_error
 from gaszoo.training.module import Comparison, ZooModule
+
+Kept = TypeVar("Kept")
 
 _SERIES_PER_BATCH = 64
 # Errors divide by at least 1 bar or 1 kg/s.
@@ -158,23 +161,48 @@ class Surrogate(ZooModule):
         *,
         network: Network | None = None,
     ) -> list[NetworkForecast]:
-        """Forecast several schedules from one history, in batches."""
-        request, plans = self._planned(history, futures, network)
+        """Forecast several schedules from one history, in batches on every core."""
+        return self.map_forecasts(lambda forecast: forecast, history, futures, network=network)
+
+    def map_forecasts(
+        self,
+        keep: Callable[[NetworkForecast], Kept],
+        history: pd.DataFrame,
+        futures: Sequence[pd.DataFrame | None],
+        *,
+        network: Network | None = None,
+    ) -> list[Kept]:
+        """Like `forecast_many`, but only what `keep` makes of each forecast stays in memory."""
+        request = self._request(history, futures, network)
         widths = cache(lambda: self._widths(request))
+
+        def kept_of(some: Sequence[pd.DataFrame | None]) -> list[Kept]:
+            return [keep(forecast) for forecast in self._forecasts(request, some, widths)]
+
+        size = request.physics.cases_at_once(request.network, len(futures))
+        shares = [futures[first : first + size] for first in range(0, len(futures), size)]
+        # Other networks are torch's to spread over the cores, and may not be safe in threads.
+        done = on_cores(kept_of, shares) if self.net.solves_physics else map(kept_of, shares)
+        return [kept for share in done for kept in share]
+
+    @torch.no_grad()
+    def _forecasts(
+        self,
+        request: Request,
+        futures: Sequence[pd.DataFrame | None],
+        widths: Callable[[], dict[str, Widths]],
+    ) -> list[NetworkForecast]:
+        plans = request.plans(futures, even_steps=not self.net.solves_physics)
         forecasts = {}
-        with torch.no_grad():
-            for numbers, window in request.batches(plans):
-                states = self.net.states(self._as_estimated(request, window)).cpu().numpy()
-                for number, origin, rows in zip(
-                    numbers, window.history[:, -1], states, strict=True
-                ):
-                    plan = plans[number]
-                    course = self._course(request, plan, origin, rows)
-                    tables = request.history, plan.future
-                    account = request.account(plan.future)
-                    forecasts[number] = NetworkForecast(
-                        request.network, *tables, course, widths, account
-                    )
+        for numbers, window in request.batches(plans):
+            states = self.net.states(self._as_estimated(request, window)).cpu().numpy()
+            for number, origin, rows in zip(numbers, window.history[:, -1], states, strict=True):
+                plan = plans[number]
+                course = self._course(request, plan, origin, rows)
+                account = request.account(plan.future)
+                forecasts[number] = NetworkForecast(
+                    request.network, request.history, plan.future, course, widths, account
+                )
         return [forecasts[number] for number in range(len(plans))]
 
     def reconstruct(self, record: pd.DataFrame, *, network: Network | None = None) -> pd.DataFrame:
@@ -190,8 +218,10 @@ class Surrogate(ZooModule):
         network: Network | None = None,
     ) -> pd.DataFrame:
         """The shares of history and of commands (Eq. 14 and 15), per element and step."""
-        request, plans = self._planned(history, [future], network)
-        network, (_, window) = request.network, next(request.batches(plans))
+        request = self._request(history, [future], network)
+        network = request.network
+        plans = request.plans([future], even_steps=not self.net.solves_physics)
+        _, window = next(request.batches(plans))
         with torch.no_grad():
             sizes = self.net.contributions(self._as_estimated(request, window)).double().numpy()
         gated = sizes.sum(axis=(0, 1)) > 0
@@ -219,13 +249,13 @@ class Surrogate(ZooModule):
         with torch.random.fork_rng(devices=[]):
             return SolveNet(learned=False)
 
-    def _planned(
+    def _request(
         self, history: pd.DataFrame, futures: Sequence[pd.DataFrame | None], network: Network | None
-    ) -> tuple[Request, list[Plan]]:
-        request = Request(require_network(network), history, self.physics(), self.calibration)
+    ) -> Request:
+        network = require_network(network)
         if not len(futures):
             raise InputError("there is no future to forecast")
-        return request, request.plans(futures, even_steps=not self.net.solves_physics)
+        return Request(network, history, futures[0], self.physics(), self.calibration)
 
     def _as_estimated(self, request: Request, window: Window) -> Window:
         """Physics runs on from its own state and is corrected after. Other nets start corrected."""

@@ -49,8 +49,14 @@ class Request:
     past: Past
 
     def __init__(
-        self, network: Network, history: pd.DataFrame, physics: SolveNet, calibration: Calibration
+        self,
+        network: Network,
+        history: pd.DataFrame,
+        future: pd.DataFrame | None,
+        physics: SolveNet,
+        calibration: Calibration,
     ) -> None:
+        """`future` is the first that will be asked for."""
         self.network = network
         self.physics = physics
         self.calibration = calibration
@@ -64,6 +70,11 @@ class Request:
                 )
             refuse_another_gas(network, self.history, is_record=True)
             self._complete, self._to_replay = read_past(network, self.history)
+        self._end = self.history.index[-1]
+        self._first_future = future
+        self._first_read = self._read_future(future)
+        with located(self._name):
+            self._settle_past(*self._first_read)
 
     def account(self, future: pd.DataFrame) -> Account:
         """What was read of the history, and of this future."""
@@ -75,18 +86,20 @@ class Request:
 
     def plans(self, futures: Sequence[pd.DataFrame | None], even_steps: bool) -> list[Plan]:
         """`even_steps` is for a network that knows only 30 min steps."""
-        plans: list[Plan] = []
+        plans = []
         for future in futures:
-            with located(source_of(future, "future")):
-                future = checked_future(future, self.history.index[-1], STEP_S, HORIZON_ROWS)
-                ahead = read_plan(self.network, future)
-                refuse_another_gas(self.network, future, is_record=False)
-                require_commands(self.network, future, ahead)
-            if not plans:
-                with located(self._name):
-                    self._settle_past(future, ahead)
-            plans.append(self._plan(future, ahead, even_steps))
+            read = self._first_read if future is self._first_future else self._read_future(future)
+            plans.append(self._plan(*read, even_steps))
         return plans
+
+    def _read_future(self, future: pd.DataFrame | None) -> tuple[pd.DataFrame, np.ndarray]:
+        """The future in order, and as [rows, slots]."""
+        with located(source_of(future, "future")):
+            future = checked_future(future, self._end, STEP_S, HORIZON_ROWS)
+            ahead = read_plan(self.network, future)
+            refuse_another_gas(self.network, future, is_record=False)
+            require_commands(self.network, future, ahead)
+        return future, ahead
 
     def _settle_past(self, future: pd.DataFrame, ahead: np.ndarray) -> None:
         """The future supplies only those commands that the history never gives."""
@@ -137,7 +150,6 @@ class Request:
         """Plans with the same times run together."""
         layout = layout_of(self.network)
         replay = self.replay
-        size = self.physics.cases_at_once(self.network)
         log_factors = self.calibration.log_factors(self.network)
         alike: dict[bytes, list[int]] = {}
         for number, plan in enumerate(plans):
@@ -151,8 +163,6 @@ class Request:
             else:
                 history = rows_at(seconds, replay.seconds, replay.states)
             inside = replay.inside_at(seconds) if replay else None
-            for first in range(0, len(group), size):
-                numbers = group[first : first + size]
-                steps = [plans[number].steps for number in numbers]
-                window = Window.stack(self.network, steps, [history] * len(numbers))
-                yield numbers, replace(window, log_factors=log_factors, inside=inside)
+            steps = [plans[number].steps for number in group]
+            window = Window.stack(self.network, steps, [history] * len(group))
+            yield group, replace(window, log_factors=log_factors, inside=inside)

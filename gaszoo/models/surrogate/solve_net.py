@@ -1,5 +1,7 @@
 """`surrogate-6h`'s network: coarse physics with a learned correction inside the solve."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -87,12 +89,13 @@ class SolveNet(SurrogateNet):
 
         return device.index if is_available() else None
 
-    def cases_at_once(self, network: Network) -> int:
-        """How many forecasts make a good batch."""
+    def cases_at_once(self, network: Network, cases: int) -> int:
+        """How many of these forecasts make a good batch."""
         states = HORIZON_ROWS * layout_of(network).states
-        if self.gpu() is not None and _STATES_PER_GPU // states >= FEWEST_CASES_ON_A_GPU:
-            return _STATES_PER_GPU // states
-        return threads.cores() * max(_STATES_PER_CORE // states, 1)
+        on_a_gpu = min(cases, _STATES_PER_GPU // states)
+        if on_a_gpu >= FEWEST_CASES_ON_A_GPU and self.gpu() is not None:
+            return on_a_gpu
+        return min(math.ceil(_STATES_PER_CORE / states), math.ceil(cases / threads.cores()))
 
     def grid(self, network: Network, log_factors: Tensor | None = None) -> Grid:
         """The network on this model's cells, with factors on each pipe's friction and volume."""
@@ -117,7 +120,7 @@ class SolveNet(SurrogateNet):
         setpoints = varied.get("setpoints", torch.from_numpy(window.setpoints))
         codes = varied.get("codes")
         if codes is None:
-            codes = self.commands(network, stations, setpoints, window.on)
+            codes = self.commands(network, stations, setpoints, window.on, dtype)
         history = _history(window, grid)
         given = Given(
             setpoints=setpoints,

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gaszoo.elements.kind import FLOW, PRESSURE, RATIO
+from gaszoo.elements.kind import PRESSURE
 from gaszoo.models.surrogate.correction.stations import Stations
 from gaszoo.models.surrogate.window import HISTORY_ROWS
 from gaszoo.network.layout import layout_of
@@ -30,19 +30,24 @@ class CommandEncoders(nn.Module):
         self.valve = nn.Linear(_SWITCH_FEATURES - 1, width, bias=False)
 
     def forward(
-        self, network: Network, stations: Stations, setpoints: Tensor, on: np.ndarray
+        self,
+        network: Network,
+        stations: Stations,
+        setpoints: Tensor,
+        on: np.ndarray,
+        dtype: torch.dtype,
     ) -> Tensor:
         """Codes [B, T, width, stations] of `setpoints` and `on`, which are as in a `Window`."""
         layout = layout_of(network)
-        weight = self.source.weight
+        device = self.source.weight.device
         terminals = len(layout.terminals)
         controls = layout.actuators - terminals
         # Most valves never move, and those add nothing.
         on = on[:, HISTORY_ROWS - 2 : -1]
         moving = np.flatnonzero((on != on[:, :1]).any(axis=(0, 1)))
         devices = np.r_[:controls, moving[moving >= layout.valves.start]]
-        switches = torch.from_numpy(_switch_features(on[..., devices])).to(weight)
-        levels = _setpoint_features(setpoints).to(weight)
+        switches = torch.from_numpy(_switch_features(on[..., devices])).to(device, dtype)
+        levels = _setpoint_features(setpoints[:, HISTORY_ROWS - 2 :].to(dtype).to(device))
         of_controls = torch.cat([levels[..., terminals:], switches[..., :controls]], dim=2)
 
         compressors = _encoded(self.compressor, of_controls[..., layout.compressors])
@@ -55,15 +60,15 @@ class CommandEncoders(nn.Module):
 
         links = layout.devices[devices]
         nodes = np.concatenate([layout.terminals, network.link_from[links], network.link_to[links]])
-        station = torch.from_numpy(stations.of_node[nodes]).to(weight.device)
+        station = torch.from_numpy(stations.of_node[nodes]).to(device)
         total = codes.new_zeros(*codes.shape[:3], stations.total)
         return nn.functional.softsign(total.scatter_add_(3, station.expand_as(codes), codes))
 
 
 def _encoded(encoder: nn.Linear, features: Tensor) -> Tensor:
     """Of features [B, T, n, elements]."""
-    codes = encoder.weight @ features
-    return codes if encoder.bias is None else codes + encoder.bias[:, None]
+    codes = encoder.weight.to(features).expand(*features.shape[:2], -1, -1) @ features
+    return codes if encoder.bias is None else codes + encoder.bias.to(codes)[:, None]
 
 
 def _switch_features(on: np.ndarray) -> np.ndarray:
@@ -73,9 +78,10 @@ def _switch_features(on: np.ndarray) -> np.ndarray:
 
 
 def _setpoint_features(setpoints: Tensor) -> Tensor:
-    recent = setpoints[:, HISTORY_ROWS - 2 :]
-    pressure = recent[..., PRESSURE]
-    level = pressure.fmax(recent[..., RATIO]).fmax(recent[..., FLOW]).nan_to_num()
+    """Of the last two rows of history, and the rows ahead."""
+    channels = setpoints.movedim(-1, 0).contiguous()
+    pressure = channels[PRESSURE]
+    level = channels.nan_to_num(-torch.inf).amax(dim=0).nan_to_num(neginf=0.0)
     step = level.diff(dim=1)
     change = step / (step.abs() + _LOUD_SHARE * level[:, 1:].abs() + 1e-9)
     holds_pressure = ~pressure[:, 2:].isnan()
