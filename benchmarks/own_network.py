@@ -49,7 +49,7 @@ def worn(folder):
         {"": name} | error_row(network, zip_truth(points, times, true))
         for name, points in found.items()
     ]
-    show("A worn network (simulated): all nodes and pipes, 6 h, in %", rows)
+    show(f"A worn network (simulated): all nodes and pipes, {len(times)} times 6 h, in %", rows)
 
 
 def zip_truth(points, times, true):
@@ -72,9 +72,10 @@ def measured(folder):
         ),
     ):
         origins = range(4 * 288, len(scada) - steps, 12)
-        found = forecasts(
-            before_and_after(name, scada[: 4 * 288], network), network, scada, origins, steps, known
-        )
+        models = before_and_after(name, scada[: 4 * 288], network)
+        # Untrained, each corrects nothing, and is its physics with the latest readings.
+        models["its physics, with nothing learned"] = gaszoo.load(name, pretrained=False)
+        found = forecasts(models, network, scada, origins, steps, known)
         points = {
             label: np.array([point[column] for point in some]) for label, some in found.items()
         }
@@ -84,7 +85,7 @@ def measured(folder):
             {"": label, "error": 100 * float(score(np.abs(values / truth - 1)))}
             for label, values in points.items()
         ]
-        show(f"The measured line: {column}, in %", rows)
+        show(f"The measured line: {column}, {len(origins)} forecasts, in %", rows)
 
 
 if __name__ == "__main__":
