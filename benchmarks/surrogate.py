@@ -16,7 +16,7 @@ from timing import error_row, milliseconds, show, splu_milliseconds
 import gaszoo
 
 ORIGINS = (4, 9, 14, 19, 24, 29, 34)  # one at each phase of the 3 h cycle, and one more
-RESOLUTIONS = ((30, 600), (30, 300), (10, 180), (2, 60))
+RESOLUTIONS = ((30, 900), (30, 600), (30, 450), (30, 300), (15, 300), (10, 180), (2, 60))
 
 
 def contenders(network, model):

@@ -115,3 +115,14 @@ def test_the_papers_model_must_be_tuned_for_another_network(paper_model):
     tuned = gaszoo.finetune(paper_model, record, network=net, steps=8, progress=False)
     assert "reconstructed" in tuned.report.title
     assert tuned.forecast(record, network=net).point.notna().all(axis=None)
+
+
+def test_a_schedule_that_passes_a_capacity_is_not_feasible(model, day):
+    network, schedule, states = day
+    links = network.links
+    links["capacity_kg_s"] = links["id"].map({"mains": 45})
+    futures = {kg_s: schedule[8:20].assign(**{"city.demand_kg_s": kg_s}) for kg_s in (20, 50)}
+    unlimited = network.nodes.assign(min_pressure_bar=np.nan)
+    ranked = gaszoo.what_if(model, states[:8], futures, network=network.replace(unlimited, links))
+    assert ranked["feasible"].to_dict() == {20: True, 50: False}
+    assert ranked["over_capacity_kg_s"][50] == pytest.approx(5, abs=1)

@@ -305,3 +305,19 @@ def test_commands_say_what_they_read_and_warn_states_its_horizon(
         said = capsys.readouterr()
         assert f"{METERS[1]}: left out" in said.err and "shift: not used" in said.err
     assert f"in the next 2 h, up to {commands.index[43]}" in said.out
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"), [("compressor_running", "station.running"), ("Valve status", "tie.open")]
+)
+def test_a_kind_in_place_of_an_id_is_refused(days, name, meant):
+    net, commands, _ = days
+    with pytest.raises(gaszoo.InputError, match=f"Did you mean '{meant}'"):
+        gaszoo.simulate(net, commands[:3].assign(**{name: 0}))
+
+
+def test_a_sparse_history_with_psi_under_bar_is_refused(model, days):
+    net, commands, states = days
+    history = commands.join(states[["highlands.pressure_bar"]] * 14.5)[:40]
+    with pytest.raises(gaszoo.InputError, match="check the unit"):
+        model.forecast(history, network=net)

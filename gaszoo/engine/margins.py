@@ -7,7 +7,7 @@ import pandas as pd
 
 from gaszoo.elements.compressor import EFFICIENCY, head_j_kg
 from gaszoo.engine.density import density_kg_m3
-from gaszoo.engine.violations import shortfalls_kg_s
+from gaszoo.engine.violations import most_over_capacity_kg_s, shortfalls_kg_s
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 
@@ -100,4 +100,5 @@ def operating_scores(
         "tightest_node": network.node["id"][tightest],
         "linepack_t": float(states[-1, layout.linepack].sum()) / 1e3,
         "compressor_energy_mwh": float(energy_mwh.sum()),
+        "over_capacity_kg_s": most_over_capacity_kg_s(network, states),
     }

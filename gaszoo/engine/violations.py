@@ -33,6 +33,23 @@ def shortfalls_kg_s(network: Network, setpoints: np.ndarray, states: np.ndarray)
     return np.where(short > _MARGIN * commanded + 1e-9, short, 0.0)
 
 
+def link_flows_kg_s(network: Network, states: np.ndarray) -> np.ndarray:
+    """[rows, pipes and then devices]: the size of each flow, at a pipe's busier end."""
+    layout = layout_of(network)
+    pipe_flow = np.maximum(np.abs(states[:, layout.inflow]), np.abs(states[:, layout.outflow]))
+    return np.hstack([pipe_flow, np.abs(states[:, layout.device_flow])])
+
+
+def most_over_capacity_kg_s(network: Network, states: np.ndarray) -> float:
+    """How far the worst link's flow passes its capacity. Zero if none does."""
+    layout = layout_of(network)
+    capacity = network.link["capacity_kg_s"][np.concatenate([layout.pipes, layout.devices])]
+    if np.isnan(capacity).all():
+        return 0.0
+    excess = np.fmax.reduce(link_flows_kg_s(network, states) - capacity, axis=None)
+    return float(excess) if excess > _MARGIN else 0.0
+
+
 def list_violations(
     network: Network, commands: Commands, states: np.ndarray, times: pd.Index
 ) -> pd.DataFrame:
@@ -42,8 +59,7 @@ def list_violations(
     short = shortfalls_kg_s(network, commands.setpoints, states)
     flowing, withdrawing = commanded - short, commands.setpoints[:, : short.shape[1], FLOW] < 0
     bar, low, high = states[:, layout.pressure], node["min_pressure_bar"], node["max_pressure_bar"]
-    pipe_flow = np.maximum(np.abs(states[:, layout.inflow]), np.abs(states[:, layout.outflow]))
-    flow = np.hstack([pipe_flow, np.abs(states[:, layout.device_flow])])
+    flow = link_flows_kg_s(network, states)
     links = np.r_[layout.pipes, layout.devices]
     capacity = link["capacity_kg_s"][links]
     checks = (

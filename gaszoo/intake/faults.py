@@ -15,6 +15,8 @@ _SENTINELS = np.array([*_NINES, *_FULL_REGISTERS, _LARGEST_NUMBER], np.float32)
 # A spike is this many times the departure that a series passes in one reading of fifty.
 _BEYOND_HABIT = 3.0
 _BEYOND_HABIT_AT_AN_END = 2.5
+# A model of the series explains its real jumps, so what is left may be judged more strictly.
+_BEYOND_MODELLED_HABIT_AT_AN_END = 1.5
 _RARE_SHARE = 0.02
 
 
@@ -175,7 +177,8 @@ def spikes(
         spans_s = np.diff(seconds[rows])
         # Over a gap a series may have gone anywhere.
         allowed = np.sqrt(np.maximum(spans_s / np.median(spans_s), 1))
-        is_far = jump > allowed * max(least, _BEYOND_HABIT_AT_AN_END * _habit(jump))
+        beyond = _BEYOND_HABIT_AT_AN_END if expected is None else _BEYOND_MODELLED_HABIT_AT_AN_END
+        is_far = jump > allowed * max(least, beyond * _habit(jump))
         found[rows[0]] |= is_far[0] and not is_far[1]
         found[rows[-1]] |= is_far[-1] and not is_far[-2]
     return found

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from gaszoo.elements.catalogue import DEVICES, TERMINALS
 from gaszoo.errors import InputError
 from gaszoo.intake.names import is_note, letters_of, nearest_name, unknown_column
 from gaszoo.network.schema import plain_name
@@ -99,6 +100,7 @@ def _of_no_element(slots: "Slots", column: object) -> str:
                 tail = "_".join([*words[cut:], unit])
                 raise unknown_column(column, nearest_column(slots, near, tail))
     _refuse_bare_quantity(slots, column, "_".join(words), unit)
+    _refuse_kind_for_id(slots, column, words, unit)
     return NOTE
 
 
@@ -125,6 +127,20 @@ def _refuse_bare_quantity(slots: "Slots", column: object, quantity: str, unit: s
     if quantity.removeprefix("set_") == "calorific_value":
         source = next(element for element, own in slots.number if own == "supply")
         raise unknown_column(column, f"{source}.{quantity}_{unit or 'mj_m3'}")
+
+
+def _refuse_kind_for_id(slots: "Slots", column: object, words: list[str], unit: str) -> None:
+    """As in `compressor_running`."""
+    for kind in (*TERMINALS, *DEVICES):
+        rest = [word for word in words if word != kind.name]
+        if len(rest) == len(words) or not _is_quantity(rest, anywhere=True):
+            continue
+        commands = {*kind.setpoints, kind.switch} - {None}
+        for element, own in slots.number:
+            if own in commands and commands <= set(slots.quantities(element)):
+                raise unknown_column(
+                    column, nearest_column(slots, element, "_".join([*rest, unit]))
+                )
 
 
 def nearest_column(slots: "Slots", element: str, tail: str) -> str:

@@ -32,7 +32,7 @@ def what_if(
 ) -> pd.DataFrame:
     """One row per schedule, best first by `margin`, `linepack` or `energy`.
 
-    Schedules that curtail a user or cross a pressure limit come after all that do not, and
+    Schedules that curtail a user or cross a limit come after all that do not, and
     those that cannot be solved come last. The result's `inputs` accounts for the history, and
     for the first schedule with each set of columns.
     """
@@ -68,9 +68,9 @@ def what_if(
     table = pd.DataFrame(rows, pd.Index(list(named), name="schedule"))
     if "curtailed_t" not in table:
         raise SolveError(rows[0]["error"])
-    table.insert(
-        0, "feasible", (table["curtailed_t"] == 0) & (table["pressure_margin_bar"] > -1e-4)
-    )
+    is_served = table["curtailed_t"] == 0
+    keeps_limits = (table["pressure_margin_bar"] > -1e-4) & (table["over_capacity_kg_s"] == 0)
+    table.insert(0, "feasible", is_served & keeps_limits)
     column, ascending = CRITERIA[rank_by]
     order = ["feasible", "curtailed_t", column]
     table = table.sort_values(order, ascending=[False, True, ascending], kind="stable")

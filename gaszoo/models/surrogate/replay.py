@@ -137,6 +137,7 @@ class Replay:
             self.commands.setpoints[..., PRESSURE], initial=self._highest_start_bar
         )
         too_high = typical > 3 * highest_bar
+        expected = np.where(self.is_pressure, expected.clip(max=highest_bar), expected)
         wrong = np.where(
             self.is_pressure, too_high | (4 * typical < expected), typical > 10 * throughput + 1
         )
