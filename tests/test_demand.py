@@ -1,5 +1,7 @@
 """The hourly demand models, on generated users that they never saw and on measured ones."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -177,13 +179,37 @@ def test_the_command_line(case, tmp_path, monkeypatch, capsys):
     assert "seasonal naive" in capsys.readouterr().out and len(pd.read_csv("s.csv")) == 6
 
 
+@pytest.fixture(scope="module")
+def measured_scores(model, data):
+    @cache
+    def scores_of(name):
+        country, zone = {
+            "france": ("FR", "Europe/Paris"),
+            "cambridge": ("GB-ENG", "Europe/London"),
+        }[name]
+        table = gaszoo.read_table(data / "demand" / f"{name}-hourly.parquet")[:"2020-01-03"]
+        return gaszoo.backtest(model, table, start="2019-01-01", country=country, timezone=zone)
+
+    return scores_of
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "country", "zone", "share_of_naive"),
-    [("france", "FR", "Europe/Paris", 0.38), ("cambridge", "GB-ENG", "Europe/London", 0.55)],
-)
-def test_measured_demand(model, data, name, country, zone, share_of_naive):
-    table = gaszoo.read_table(data / "demand" / f"{name}-hourly.parquet")[:"2020-01-03"]
-    scores = gaszoo.backtest(model, table, start="2019-01-01", country=country, timezone=zone)
+@pytest.mark.parametrize(("name", "share_of_naive"), [("france", 0.38), ("cambridge", 0.55)])
+def test_measured_demand(measured_scores, name, share_of_naive):
+    scores = measured_scores(name)
     assert scores["wape_pct"]["model"] < share_of_naive * scores["wape_pct"]["seasonal naive"]
     assert 86 < scores["coverage_90_pct"]["model"] < 94
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "chronos_2"),
+    [
+        ("france", 6.89),
+        pytest.param(
+            "cambridge", 14.44, marks=pytest.mark.xfail(strict=True, reason="ours is 14.54")
+        ),
+    ],
+)
+def test_measured_demand_beats_the_best_peer(measured_scores, name, chronos_2):
+    assert measured_scores(name)["wape_pct"]["model"] < chronos_2
