@@ -7,6 +7,7 @@ import numpy as np
 from gaszoo.elements.attributes import CAPACITY, MAX_OUTLET_PRESSURE
 from gaszoo.elements.kind import CHANNELS, NO_LIMIT, PRESSURE, RATIO, Attribute, Given, Kind
 from gaszoo.elements.piece import (
+    CAREFUL,
     OPEN_KG_S_PER_BAR,
     Piece,
     Port,
@@ -62,7 +63,7 @@ def _law(port: Port, settings: np.ndarray) -> Piece:
     if flow > 0 and settings[_GAS_POWER_W] < NO_LIMIT:
         piece = lesser(piece, _at_full_power(port, settings[_GAS_POWER_W]))
     # It stands open rather than lower the pressure. Offering that any sooner makes Newton cycle.
-    if port.inlet.bar > port.outlet.bar - 1e-9:
+    if port.inlet.bar > port.outlet.bar - 1e-9 or port.stage == CAREFUL:
         piece = greater(piece, standing_open(port, flow))
     return greater(piece, shut(flow))
 

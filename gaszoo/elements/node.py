@@ -8,6 +8,7 @@ import numpy as np
 from gaszoo.elements.attributes import MAX_PRESSURE, MIN_PRESSURE
 from gaszoo.elements.kind import CHANNELS, FLOW, NO_LIMIT, PRESSURE, Attribute, Given, Kind
 from gaszoo.elements.piece import (
+    GUESS,
     ROOM_BAR,
     Piece,
     Port,
@@ -45,7 +46,7 @@ def _law(port: Port, settings: np.ndarray) -> Piece:
 @formula
 def _injecting(port: Port, settings: np.ndarray) -> Piece:
     flow = port.flow
-    if port.is_guess and port.outlet.bar < settings[_TOP_BAR] - ROOM_BAR:
+    if port.stage == GUESS and port.outlet.bar < settings[_TOP_BAR] - ROOM_BAR:
         flow = min(settings[FLOW], settings[_MAX_SUPPLY])
     piece = holding_outlet(port, settings, _TOP_BAR, flow)
     piece = lesser(piece, passing(settings, FLOW, flow))
@@ -56,7 +57,7 @@ def _injecting(port: Port, settings: np.ndarray) -> Piece:
 @formula
 def _withdrawing(port: Port, settings: np.ndarray) -> Piece:
     flow = port.flow
-    if port.is_guess and port.outlet.bar > settings[_AIR_BAR] + ROOM_BAR:
+    if port.stage == GUESS and port.outlet.bar > settings[_AIR_BAR] + ROOM_BAR:
         flow = settings[FLOW]
     curtailed = lesser(holding_outlet(port, settings, _AIR_BAR, flow), shut(flow))
     # The command wins a tie, so that an idle user still has a derivative by its demand.

@@ -19,6 +19,9 @@ _BAR_PER_KG_S = 1e6
 # With this much pressure to spare, a flow control is first taken to meet its command.
 ROOM_BAR = 1e-4
 NO_DRIVER = -1
+# The stages of a solve. At the first, a flow is left over from before the present commands. Quick
+# iterations may be steered by jumps in a law, away from its solutions; careful ones need it whole.
+GUESS, QUICK, CAREFUL = range(3)
 
 
 class Side(NamedTuple):
@@ -36,7 +39,7 @@ class Port(NamedTuple):
     outlet: Side
     flow: float
     is_on: bool
-    is_guess: bool  # the flow is left over from before the present commands
+    stage: int
 
 
 class Piece(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 from gaszoo.elements.attributes import CAPACITY, MAX_OUTLET_PRESSURE
 from gaszoo.elements.kind import CHANNELS, FLOW, PRESSURE, Given, Kind
 from gaszoo.elements.piece import (
+    GUESS,
     ROOM_BAR,
     Piece,
     Port,
@@ -33,7 +34,7 @@ def _law(port: Port, settings: np.ndarray) -> Piece:
     if not port.is_on:
         return shut(flow)
     has_room = port.outlet.bar < min(port.inlet.bar, settings[_MAX_OUTLET_BAR]) - ROOM_BAR
-    if port.is_guess and has_room and not math.isnan(settings[FLOW]):
+    if port.stage == GUESS and has_room and not math.isnan(settings[FLOW]):
         flow = min(settings[FLOW], settings[_CAPACITY])
     piece = standing_open(port, flow)
     piece = lesser(piece, holding_outlet(port, settings, PRESSURE, flow))

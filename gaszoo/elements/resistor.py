@@ -8,6 +8,7 @@ import numpy as np
 from gaszoo.elements.attributes import AS_RESISTOR, DIAMETER, DRAG_FACTOR, RATINGS
 from gaszoo.elements.kind import CHANNELS, Attribute, Given, Kind
 from gaszoo.elements.piece import (
+    CAREFUL,
     OPEN_KG_S_PER_BAR,
     Piece,
     Port,
@@ -67,10 +68,13 @@ def _dragging(port: Port, drag: float) -> Piece:
 def _losing(port: Port, loss_bar: float) -> Piece:
     """Nothing flows until the drop reaches the loss."""
     drop_bar = port.inlet.bar - port.outlet.bar
-    if drop_bar > 0 or (drop_bar == 0 and port.flow >= 0):
-        forward = holding(drop_bar - loss_bar, 1.0, 1.0, _LOSS_BAR, -1.0, port.flow)
-        return greater(forward, shut(port.flow))
+    forward = holding(drop_bar - loss_bar, 1.0, 1.0, _LOSS_BAR, -1.0, port.flow)
     backward = holding(drop_bar + loss_bar, 1.0, 1.0, _LOSS_BAR, 1.0, port.flow)
+    if port.stage == CAREFUL:
+        return greater(forward, lesser(backward, shut(port.flow)))
+    # To leap from one direction straight to the other makes Newton cycle.
+    if drop_bar > 0 or (drop_bar == 0 and port.flow >= 0):
+        return greater(forward, shut(port.flow))
     return lesser(backward, shut(port.flow))
 
 

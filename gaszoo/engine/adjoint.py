@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaszoo.elements.piece import NO_DRIVER
+from gaszoo.elements.piece import NO_DRIVER, QUICK
 from gaszoo.elements.pipe import CLIMB, END_VOLUME_M3, INERTIA, mean_density, pull_back_friction
 from gaszoo.engine import linear
 from gaszoo.engine.grid import Grid
@@ -34,7 +34,7 @@ class ByStep(NamedTuple):
 @inner
 def linearise_solution(system: System, step: Step, state: State, tangent: Tangent) -> None:
     """Make the tangent that `pull_back` needs. That is cheaper than to have kept it."""
-    linearise_equipment(system, step, state, tangent, False)
+    linearise_equipment(system, step, state, tangent, QUICK)
     linearise_and_factor(system, step, state, tangent)
 
 
@@ -61,7 +61,7 @@ def pull_back(
         by_forced = by_state.equipment_flow[number] + by_supply.points[links.to_point[number]]
         if number >= system.grid.equipment.terminals:
             by_forced -= by_supply.points[links.from_point[number]]
-        piece = piece_at(system, step, state, number, False)
+        piece = piece_at(system, step, state, number, QUICK)
         if piece.driver != NO_DRIVER:
             by.settings[number, piece.driver] += by_forced * piece.per_driver
     clear(by_state)

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from gaszoo.elements.piece import is_same_condition
+from gaszoo.elements.piece import CAREFUL, GUESS, OPEN_KG_S_PER_BAR, QUICK, is_same_condition
 from gaszoo.elements.pipe import AREA_M2
 from gaszoo.engine import linear
 from gaszoo.engine.grid import Grid
@@ -33,6 +33,7 @@ _CRAWL_M_S = 0.1
 _LEAP_M_S = 30.0
 _ROUNDING = 1e-15
 _TRICKLE_KG_S = 1e-12
+_WIDE_GAP_BAR = 0.1
 _OFF_PATH_BAR = 1e-7
 _SMALLEST_SHARE = 1e-20
 _BISECTIONS = 45
@@ -61,19 +62,21 @@ def _iterate(
 ) -> bool:
     _level_open_valves(system, step.on, state.point_bar)
     linear.spread_to_pipe_ends(system, state.point_bar, state.end_bar)
-    linearise_equipment(system, step, state, tangent, True)
+    linearise_equipment(system, step, state, tangent, GUESS)
     if is_careful:
         _start_at_commanded_flows(state, tangent)
+        linearise_equipment(system, step, state, tangent, CAREFUL)
     allowed_slack_bar = _SLACK_BAR + 0.01 * tolerance
     for _ in range(_CAREFUL_ITERATIONS if is_careful else _QUICK_ITERATIONS):
         linearise_and_factor(system, step, state, tangent)
         linear.substitute(system, tangent.matrix, tangent.change, False)
         share = _share_on_path(system, step, state, tangent) if is_careful else 1.0
-        for number in range(len(state.equipment_flow)):
-            state.equipment_flow[number] = _moved_flow(system, state, tangent, number, share)
-        unsettled = _move_cells(system.grid, state, tangent, share, tolerance)
+        unsettled = _move_equipment(system, state, tangent, share)
+        unsettled += _move_cells(system.grid, state, tangent, share, tolerance)
         unsettled += _move_pressures(state, tangent, share, tolerance)
-        slack_bar = linearise_equipment(system, step, state, tangent, False)
+        slack_bar = linearise_equipment(
+            system, step, state, tangent, CAREFUL if is_careful else QUICK
+        )
         if unsettled == 0 and slack_bar < allowed_slack_bar and share == 1:
             return True
     return False
@@ -103,6 +106,18 @@ def _level_open_valves(system: System, on: np.ndarray, point_bar: np.ndarray) ->
             ):
                 point_bar[inlet] = point_bar[outlet] = max(point_bar[inlet], point_bar[outlet])
                 is_level = False
+
+
+@inner
+def _move_equipment(system: System, state: State, tangent: Tangent, share: float) -> int:
+    """Returns how many flows are still in doubt. The next iteration has less to round."""
+    unsettled = 0
+    for number in range(len(state.equipment_flow)):
+        flow = _moved_flow(system, state, tangent, number, share)
+        closed_a_wide_gap = abs(tangent.equipment_flow[number]) > _WIDE_GAP_BAR * OPEN_KG_S_PER_BAR
+        unsettled += abs(flow) == _TRICKLE_KG_S and closed_a_wide_gap
+        state.equipment_flow[number] = flow
+    return unsettled
 
 
 @formula
@@ -206,7 +221,7 @@ def _leaves_path(
     inlet_bar = state.point_bar[inlet] + share * tangent.change.points[inlet]
     outlet_bar = state.point_bar[outlet] + share * tangent.change.points[outlet]
     flow = _moved_flow(system, state, tangent, number, share)
-    before = piece_at(system, step, state, number, False)
-    after = piece_of(system, step, number, inlet_bar, outlet_bar, flow, False)
+    before = piece_at(system, step, state, number, CAREFUL)
+    after = piece_of(system, step, number, inlet_bar, outlet_bar, flow, CAREFUL)
     off_path_bar = abs(after.slack_bar - (1 - share) * before.slack_bar)
     return off_path_bar > _OFF_PATH_BAR and not is_same_condition(before, after)

@@ -13,6 +13,7 @@ from gaszoo.jit import inner, streaming
 
 _BELOW_AIR_BAR = 1e-4
 _OVERFILL_SHARE = 1e-3
+_TRAPPED_SHARE = 5e-3
 
 
 @streaming
@@ -36,14 +37,15 @@ def fills_past_a_shut_control(system: System, before: State, state: State) -> bo
 
 
 @inner
-def traps_more_than_any(system: System, other: State, state: State) -> bool:
-    """Whether a shut control holds back a pressure above all those of the `other` state."""
+def traps_more_than_any(system: System, before: State, other: State, state: State) -> bool:
+    """Whether a shut control holds back a pressure that has risen above all of `other`'s."""
     highest_bar = 0.0
     for point in range(len(other.point_bar)):
         if other.point_bar[point] > highest_bar:
             highest_bar = other.point_bar[point]
     for number in range(system.grid.equipment.terminals, len(state.equipment_flow)):
-        outlet_bar = state.point_bar[system.reduced.equipment.to_point[number]]
-        if state.equipment_flow[number] == 0 and outlet_bar > (1 + _OVERFILL_SHARE) * highest_bar:
+        outlet = system.reduced.equipment.to_point[number]
+        possible_bar = (1 + _TRAPPED_SHARE) * max(highest_bar, before.point_bar[outlet])
+        if state.equipment_flow[number] == 0 and state.point_bar[outlet] > possible_bar:
             return True
     return False

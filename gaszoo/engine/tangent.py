@@ -54,7 +54,7 @@ def piece_of(
     inlet_bar: float,
     outlet_bar: float,
     flow: float,
-    is_guess: bool,
+    stage: int,
 ) -> Piece:
     """The condition that binds one piece of equipment at these pressures and this flow."""
     grid = system.grid
@@ -62,31 +62,31 @@ def piece_of(
     if number < equipment.terminals:
         # No terminal's law reads the density.
         side = Side(outlet_bar, 0.0, 0.0)
-        port = Port(side, side, flow, True, is_guess)
+        port = Port(side, side, flow, True, stage)
     else:
         inlet = gas_at(grid.curve, inlet_bar, grid.node_factor[equipment.inlet_node[number]])
         outlet = gas_at(grid.curve, outlet_bar, grid.node_factor[equipment.outlet_node[number]])
-        port = Port(inlet, outlet, flow, step.on[number - equipment.terminals], is_guess)
+        port = Port(inlet, outlet, flow, step.on[number - equipment.terminals], stage)
     return apply_law(equipment.law[number], port, step.settings[number])
 
 
 @formula
-def piece_at(system: System, step: Step, state: State, number: int, is_guess: bool) -> Piece:
+def piece_at(system: System, step: Step, state: State, number: int, stage: int) -> Piece:
     links = system.reduced.equipment
     inlet_bar = state.point_bar[links.from_point[number]]
     outlet_bar = state.point_bar[links.to_point[number]]
     flow = state.equipment_flow[number]
-    return piece_of(system, step, number, inlet_bar, outlet_bar, flow, is_guess)
+    return piece_of(system, step, number, inlet_bar, outlet_bar, flow, stage)
 
 
 @inner
 def linearise_equipment(
-    system: System, step: Step, state: State, tangent: Tangent, is_guess: bool
+    system: System, step: Step, state: State, tangent: Tangent, stage: int
 ) -> float:
     """Returns the largest slack in bar, which is zero once every control has settled."""
     largest_bar = 0.0
     for number in range(len(state.equipment_flow)):
-        piece = piece_at(system, step, state, number, is_guess)
+        piece = piece_at(system, step, state, number, stage)
         tangent.equipment_flow[number] = piece.flow
         tangent.equipment.per_from[number] = piece.per_from
         tangent.equipment.per_to[number] = piece.per_to

@@ -175,9 +175,11 @@ class Replay:
         return rows_at(lead_s, 3600 * np.array(LEADS_H), self._correction)
 
     def corrected(self, states: np.ndarray, lead_s: np.ndarray) -> np.ndarray:
-        """No correction takes a pressure to zero."""
-        corrected, nodes = states + self.correction_at(lead_s), len(self.network.node)
-        corrected[:, :nodes] = np.maximum(corrected[:, :nodes], 0.5 * states[:, :nodes])
+        """No correction halves a pressure, or takes it below the air's."""
+        corrected = states + self.correction_at(lead_s)
+        bar = states[:, : len(self.network.node)]
+        lowest_bar = np.maximum(0.5 * bar, np.minimum(bar, self.network.air_bar))
+        corrected[:, : bar.shape[1]] = np.maximum(corrected[:, : bar.shape[1]], lowest_bar)
         return corrected
 
     @cached_property

@@ -178,7 +178,7 @@ def _advance(shared: Shared, case: Case, room: Room, step: int, written: np.ndar
         is_solved = _solve(
             system, corrected_half, shared.tolerances.final, trail.predicted, end, room
         )
-        is_corrected = is_solved and _is_credible(system, trail.predicted, end)
+        is_corrected = is_solved and _is_credible(system, trail, end)
         if is_corrected:
             second_half = corrected_half
         elif not _solve(system, second_half, shared.tolerances.final, trail.predicted, end, room):
@@ -244,11 +244,11 @@ def _withhold(
 
 
 @inner
-def _is_credible(system: System, predicted: State, corrected: State) -> bool:
+def _is_credible(system: System, trail: Trail, corrected: State) -> bool:
     """A correction that leads to a pressure which nothing could give is dropped."""
-    if falls_below_air(system.grid.end_air_bar, predicted.end_bar, corrected.end_bar):
+    if falls_below_air(system.grid.end_air_bar, trail.predicted.end_bar, corrected.end_bar):
         return False
-    return not traps_more_than_any(system, predicted, corrected)
+    return not traps_more_than_any(system, trail.middle, trail.predicted, corrected)
 
 
 @formula
