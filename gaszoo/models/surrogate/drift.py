@@ -128,7 +128,10 @@ def lasting_residual(residuals: np.ndarray, seconds: np.ndarray, noise: np.ndarr
         return expected + np.nan_to_num(beyond_noise(recent[-1], noise))
     # News beyond the noise counts in full, once a second reading or a second meter confirms it.
     news = np.nan_to_num(recent - expected[0])
-    believed = np.clip(1 - (3 * noise_of(residuals) + _SLIGHT) ** 2 / (news**2 + 1e-30), 0, 1)
+    # The fitted drift may have taken up most of a jump, which makes the rest no less certain.
+    jump = np.nan_to_num(recent - pd.DataFrame(residuals[-_ENOUGH_ROWS:]).median().to_numpy())
+    surprise = np.maximum(news**2, jump**2 * (jump * news > 0))
+    believed = np.clip(1 - (3 * noise_of(residuals) + _SLIGHT) ** 2 / (surprise + 1e-30), 0, 1)
     confirmed = (believed[0] > 0) | ((believed[1] > 0.5).sum() > 1)
     return expected + news[1] * believed[1] * confirmed
 
