@@ -110,6 +110,7 @@ def joined_states(network: Network, states: NetworkStates) -> Tensor:
 
 
 @lru_cache(maxsize=32)
+@torch.inference_mode(False)  # what a forecast caches must serve a later training
 def _graph(network: Network) -> tuple[Tensor, Tensor, Tensor]:
     node, link = network.node, network.link
     nodes = [*(node["kind"] == kind for kind in _NODE_KINDS), node["elevation_m"] / 1e3]

@@ -34,6 +34,7 @@ class Graph(NamedTuple):
 
 
 @lru_cache(maxsize=8)
+@torch.inference_mode(False)  # what a forecast caches must serve a later training
 def graph_of(network: Network) -> Graph:
     kinds, ids = (np.r_[network.node[name], network.link[name]] for name in ("kind", "id"))
     groups = [np.flatnonzero(kinds == kind) for kind in TYPES]
