@@ -14,6 +14,7 @@ from gaszoo.formats.read import read_file
 from gaszoo.network.network import Network
 
 _SAME_SHARE = 1e-4
+_TRAPPED_BAR = 300.0
 
 
 def read_case(path: PathLike) -> Imported:
@@ -38,6 +39,8 @@ def _steady(network: Network, schedule: pd.DataFrame) -> pd.Series:
 
 def _as_in_pandapipes(network: Network, schedule: pd.DataFrame) -> pd.DataFrame:
     """Its compressors stand open to gas that flows backwards. Ours do so only when stopped."""
+    # Gas that is trapped behind a running compressor needs a pressure to give way at.
+    network = network.replace(network.nodes.assign(max_pressure_bar=_TRAPPED_BAR))
     link = network.link
     running = list(link.of_kind("compressor"))
     state = _steady(network, schedule)
