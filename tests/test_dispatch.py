@@ -125,4 +125,7 @@ def test_a_schedule_that_passes_a_capacity_is_not_feasible(model, day):
     unlimited = network.nodes.assign(min_pressure_bar=np.nan)
     ranked = gaszoo.what_if(model, states[:8], futures, network=network.replace(unlimited, links))
     assert ranked["feasible"].to_dict() == {20: True, 50: False}
-    assert ranked["over_capacity_kg_s"][50] == pytest.approx(5, abs=1)
+    # More than the demand enters the pipe while the regulator packs it.
+    simulated = gaszoo.simulate(network, pd.concat([schedule[:8], futures[50]]))
+    most_kg_s = simulated["mains.inflow_kg_s"].max()
+    assert ranked["over_capacity_kg_s"][50] == pytest.approx(most_kg_s - 45, abs=0.5)

@@ -136,11 +136,15 @@ def _refuse_kind_for_id(slots: "Slots", column: object, words: list[str], unit: 
         if len(rest) == len(words) or not _is_quantity(rest, anywhere=True):
             continue
         commands = {*kind.setpoints, kind.switch} - {None}
-        for element, own in slots.number:
-            if own in commands and commands <= set(slots.quantities(element)):
-                raise unknown_column(
-                    column, nearest_column(slots, element, "_".join([*rest, unit]))
-                )
+        able = [
+            element
+            for element, own in slots.number
+            if own in commands and commands <= set(slots.quantities(element))
+        ]
+        if able:
+            # A regulator has a valve's commands too, and more.
+            element = min(able, key=lambda element: len(slots.quantities(element)))
+            raise unknown_column(column, nearest_column(slots, element, "_".join([*rest, unit])))
 
 
 def nearest_column(slots: "Slots", element: str, tail: str) -> str:

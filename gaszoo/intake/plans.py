@@ -74,7 +74,8 @@ def _refuse_negated_demand(
     stand_ins = delivered[~np.isin(demands, binding.slot)]
     is_demand = np.isin(binding.slot, np.r_[demands, stand_ins])
     if users_may_give and (given[:, is_demand] > 0).any():
-        return
+        # A meter's sign is a convention, so only a command is taken as meant.
+        is_demand = np.isin(binding.slot, stand_ins)
     for at in np.flatnonzero(is_demand & (given < 0).any(axis=0)):
         series = given[~np.isnan(given[:, at]), at]
         if faults.is_negated(series):
