@@ -82,9 +82,8 @@ def test_finetuning_finds_the_true_volume(model, tmp_path):
     wrong = network(pipe("p", "s", "u", 280, 900, friction_factor=0.01 / 0.7))
     tuned = gaszoo.finetune(model, table[:240], network=wrong, steps=20, progress=False)
     tuned.save(tmp_path)
-    assert (
-        gaszoo.load(tmp_path).volumes["p"] == pytest.approx(1 / 0.7, rel=0.02) and not model.volumes
-    )
+    assert gaszoo.load(tmp_path).calibration.volume["p"] == pytest.approx(1 / 0.7, rel=0.02)
+    assert not model.calibration.volume
     ours, held = mape(tuned, wrong, table, table, f"u.{CV}", range(240, 285, 4))
     assert 6 * ours[9] < held[9]
 

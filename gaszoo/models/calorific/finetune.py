@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -65,7 +66,8 @@ def finetune(
         last = first
         if not is_table and network is not None:
             training = table[: int(len(table) * (1 - VALIDATION_SHARE))]
-            tuned.volumes = fit_volumes(model, network, training)
+            volume = fit_volumes(model, network, training)
+            tuned.calibration = replace(model.calibration, volume=volume)
             last = _prepared(tuned, record, targets)
         tuned.learning_rate = tuned.net.tuning_rate
         steps = steps or (1000 if is_table else 200)
@@ -77,7 +79,7 @@ def finetune(
             tuned = model.copy()
             after = before
             notes.append(UNCHANGED)
-    pipes = pd.DataFrame({"volume_over_file": tuned.volumes}, dtype=float)
+    pipes = pd.DataFrame({"volume_over_file": tuned.calibration.volume}, dtype=float)
     tables = {"pipes": pipes.sort_values("volume_over_file", key=lambda v: -np.abs(np.log(v)))}
     title = "MAPE in % of forecasts up to 15 h ahead, on the last tenth of your data (held out):"
     scores = score_table(before, after, "last_value", "mape_pct", CALORIFIC)
@@ -163,4 +165,4 @@ def fit_volumes(model: Calorific, network: Network, table: pd.DataFrame) -> dict
             - 10
         )
     pipes = network.link["id"][layout.pipes]
-    return model.volumes | dict(zip(pipes, volumes(x).round(5).tolist(), strict=True))
+    return model.calibration.volume | dict(zip(pipes, volumes(x).round(5).tolist(), strict=True))

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from gaszoo.engine.tracking import terminal_bases
 from gaszoo.errors import InputError, located, name_some, source_of
+from gaszoo.estimation.calibration import Calibration, by_pipe
 from gaszoo.intake.account import Account
 from gaszoo.intake.header import column_names
 from gaszoo.intake.meanings import enter_table
@@ -60,13 +62,15 @@ class Calorific(ZooModule):
         self, net: CalorificNet, learning_rate: float = 3e-3, weight_decay: float = 0.0
     ) -> None:
         super().__init__(net, learning_rate, weight_decay)
-        self.volumes: dict[str, float] = {}
+        self.calibration = Calibration()
 
     def fitted(self) -> dict[str, Any]:
-        return {"volumes": self.volumes}
+        return {"calibration": asdict(self.calibration)}
 
     def restore(self, fitted: dict[str, Any]) -> None:
-        self.volumes = fitted.get("volumes", {})
+        # The first release saved the pipes' volumes alone.
+        saved = fitted.get("calibration") or {"volume": fitted.get("volumes", {})}
+        self.calibration = Calibration(**saved)
 
     def compare(self, batch: TableBatch | TransportBatch) -> tuple[Tensor, dict[str, Comparison]]:
         if batch.view != self.net.view:
@@ -151,8 +155,7 @@ class Calorific(ZooModule):
         `whole` carries all of the history. The other options are those of `read_inputs`.
         """
         inputs = read_inputs(network, history, future, smooth, from_last_analysis)
-        pipes = network.link["id"][layout_of(network).pipes]
-        volumes = np.array([self.volumes.get(pipe, 1.0) for pipe in pipes])
+        volumes = by_pipe(self.calibration.volume, network)
         basis = terminal_bases(network, history, future)
         carried = carry_inputs(network, inputs, basis, volumes, whole)
         with located(source_of(history, "history")):

@@ -14,9 +14,9 @@ from gaszoo.engine.refusals import refuse_contradictions, refuse_runaway
 from gaszoo.engine.threads import on_cores
 from gaszoo.engine.violations import warn_of_curtailment
 from gaszoo.errors import InputError, located, source_of
+from gaszoo.estimation.calibration import Calibration
 from gaszoo.intake.account import with_inputs
 from gaszoo.models.surrogate.batch import NetworkBatch
-from gaszoo.models.surrogate.calibration import Calibration
 from gaszoo.models.surrogate.intervals import Errors, Widths, fit_widths, with_measured
 from gaszoo.models.surrogate.loss import rolling_loss
 from gaszoo.models.surrogate.net import SurrogateNet

@@ -17,9 +17,9 @@ from torch import Tensor, nn
 from gaszoo.elements.kind import FLOW
 from gaszoo.engine.threads import on_cores
 from gaszoo.errors import SolveError
+from gaszoo.estimation.calibration import Calibration, by_meter
 from gaszoo.estimation.offtakes import Offtakes
 from gaszoo.intake.columns import slots_of
-from gaszoo.models.surrogate.calibration import Calibration, by_meter
 from gaszoo.models.surrogate.replay import Replay
 from gaszoo.models.surrogate.solve_net import SolveNet
 from gaszoo.network.layout import layout_of

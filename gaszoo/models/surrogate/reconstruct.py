@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.errors import InputError
+from gaszoo.estimation.calibration import Calibration
 from gaszoo.estimation.offtakes import claim_offtakes
 from gaszoo.estimation.vetting import vetted
 from gaszoo.intake.account import Account, with_inputs
@@ -11,7 +12,6 @@ from gaszoo.intake.columns import fill_slots, with_cells, with_states
 from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.readings import SHORTEST_STEP_S, thinned
 from gaszoo.intake.record import read_record
-from gaszoo.models.surrogate.calibration import Calibration
 from gaszoo.models.surrogate.drift import smoothed
 from gaszoo.models.surrogate.replay import Replay
 from gaszoo.models.surrogate.solve_net import SolveNet

@@ -14,11 +14,11 @@ from gaszoo.engine.spread import spread_over_flows, spread_over_nodes
 from gaszoo.engine.start import anchored
 from gaszoo.engine.state import Snapshot, State, snapshot_of
 from gaszoo.errors import InputError
+from gaszoo.estimation.calibration import Calibration, by_meter
 from gaszoo.estimation.offtakes import Offtakes, missing_offtake
 from gaszoo.intake.columns import slots_of
 from gaszoo.intake.readings import SHORTEST_STEP_S, Logged, stuck
 from gaszoo.intake.screening import Cause
-from gaszoo.models.surrogate.calibration import Calibration, by_meter
 from gaszoo.models.surrogate.drift import (
     LEADS_H,
     beyond_noise,

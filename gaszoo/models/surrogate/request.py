@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.errors import InputError, located, source_of
+from gaszoo.estimation.calibration import Calibration
 from gaszoo.estimation.offtakes import Offtakes, carried_on, claim_offtakes
 from gaszoo.intake.account import Account
 from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.plans import read_plan, require_commands
 from gaszoo.intake.quality import refuse_another_gas
 from gaszoo.intake.record import read_record
-from gaszoo.models.surrogate.calibration import Calibration
 from gaszoo.models.surrogate.past import Past, read_past
 from gaszoo.models.surrogate.replay import Replay
 from gaszoo.models.surrogate.solve_net import SolveNet

@@ -9,6 +9,7 @@ from torch.utils.data import DataLoader
 
 from gaszoo.elements.kind import FLOW
 from gaszoo.errors import InputError, name_some
+from gaszoo.estimation.calibration import Calibration, by_meter
 from gaszoo.estimation.offtakes import claim_offtakes, unmetered_users
 from gaszoo.estimation.vetting import vetted
 from gaszoo.intake.account import Account
@@ -17,7 +18,6 @@ from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.readings import SHORTEST_STEP_S, Logged, thinned
 from gaszoo.intake.record import read_record
 from gaszoo.intake.screening import Cause
-from gaszoo.models.surrogate.calibration import Calibration, by_meter
 from gaszoo.models.surrogate.drift import noise_of
 from gaszoo.models.surrogate.intervals import Errors, with_measured
 from gaszoo.models.surrogate.module import Surrogate

@@ -1,4 +1,4 @@
-"""What fine-tuning learns about one network, kept by element id."""
+"""What fine-tuning learns about one network, kept by element id. Both network models use it."""
 
 from dataclasses import dataclass, field
 
@@ -31,13 +31,20 @@ class Calibration:
     noise: dict[str, float] = field(default_factory=dict)
 
     def log_factors(self, network: Network) -> Tensor | None:
-        if not self.friction:
+        """[2, pipes] on friction and on volume, or None if the file's values all stand."""
+        if not self.friction and not self.volume:
             return None
-        pipes = network.link["id"][layout_of(network).pipes]
-        factors = [[known.get(p, 1.0) for p in pipes] for known in (self.friction, self.volume)]
-        return torch.tensor(factors, dtype=torch.float64).log()
+        factors = np.array([by_pipe(self.friction, network), by_pipe(self.volume, network)])
+        return torch.from_numpy(factors).log()
+
+
+def by_pipe(known: dict[str, float], network: Network) -> np.ndarray:
+    """A factor for each of the network's pipes, and 1 where none is known."""
+    pipes = network.link["id"][layout_of(network).pipes]
+    return np.array([known.get(pipe, 1.0) for pipe in pipes])
 
 
 def by_meter(known: dict[str, float], network: Network, meters: np.ndarray) -> np.ndarray:
+    """A value for each of these slots, and 0 where none is known."""
     slots = slots_of(network)
     return np.array([known.get(slots.name(meter), 0.0) for meter in meters.tolist()])
