@@ -161,7 +161,7 @@ def observe(system: System, step: Step, state: State, tracking: Tracking, row: i
 @inner
 def _find_flows(system: System, step: Step, state: State, room: TrackingRoom) -> None:
     record(system, step, state, room.row)
-    fill_row(room.joints, step.on, room.row, room.joint_room)
+    fill_row(room.joints, step.on, step.leaks, room.row, room.joint_room)
     offsets = offsets_in(system.grid, room.row)
     pipe_ends = offsets.linepack - offsets.inflow
     copy_into(room.flows[:pipe_ends], room.row[offsets.inflow :])

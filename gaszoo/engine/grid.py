@@ -47,6 +47,7 @@ class Grid(NamedTuple):
     lanes: Lanes
     coefficients: np.ndarray  # [coefficient, cell]
     equipment: Equipment
+    node_air_bar: np.ndarray
     end_air_bar: np.ndarray
     curve: DensityCurve
     # The density of the gas that is there, over that of the network's own.
@@ -75,6 +76,7 @@ def build_grid(network: Network, cell_km: float) -> Grid:
         lanes,
         by_pipe.take(lanes.pipe_of_cell, axis=1),
         _equipment(network, nodes, links),
+        np.array(network.air_bar),
         _air_at_places(network, lanes)[lanes.end_place],
         DensityCurve(network.gas.density_polynomial, float(network.gas.fitted_up_to_bar)),
         np.ones(len(network.node)),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaszoo.elements.leak import escape
 from gaszoo.engine import elimination
 from gaszoo.engine.elimination import Links, Plan
 from gaszoo.engine.state import set_all
@@ -29,6 +30,8 @@ class Joints(NamedTuple):
     feed_slot: np.ndarray
     feed_point: np.ndarray
     feed_sign: np.ndarray
+    point_of_node: np.ndarray
+    air_bar: np.ndarray
 
 
 class JointRoom(NamedTuple):
@@ -66,6 +69,8 @@ def joints_of(network: Network) -> Joints:
         np.concatenate([slot for slot, _, _ in feeds]).astype(np.uint32),
         np.concatenate([point[node] for _, node, _ in feeds]),
         np.concatenate([np.full(len(slot), sign) for slot, _, sign in feeds]),
+        point,
+        np.array(network.air_bar),
     )
 
 
@@ -79,10 +84,12 @@ def new_joint_room(joints: Joints) -> JointRoom:
     )
 
 
-def fill_joint_flows(network: Network, on: np.ndarray, rows: np.ndarray) -> None:
-    """Complete `rows` [rows, S], each of which was reached under its row of `on`."""
+def fill_joint_flows(network: Network, on: np.ndarray, leaks: np.ndarray, rows: np.ndarray) -> None:
+    """Complete `rows` [rows, S], each of which was reached under its row of `on` and `leaks`."""
     joints = joints_of(network)
-    _fill_rows(joints, np.ascontiguousarray(on), rows, new_joint_room(joints))
+    _fill_rows(
+        joints, np.ascontiguousarray(on), np.ascontiguousarray(leaks), rows, new_joint_room(joints)
+    )
 
 
 def pull_back_joint_flows(network: Network, on: np.ndarray, by_rows: np.ndarray) -> None:
@@ -92,17 +99,24 @@ def pull_back_joint_flows(network: Network, on: np.ndarray, by_rows: np.ndarray)
 
 
 @in_place_kernel
-def _fill_rows(joints: Joints, on: np.ndarray, rows: np.ndarray, room: JointRoom) -> None:
+def _fill_rows(
+    joints: Joints, on: np.ndarray, leaks: np.ndarray, rows: np.ndarray, room: JointRoom
+) -> None:
     for row in range(len(rows)):
-        fill_row(joints, on[row], rows[row], room)
+        fill_row(joints, on[row], leaks[row], rows[row], room)
 
 
 @inner
-def fill_row(joints: Joints, on: np.ndarray, row: np.ndarray, room: JointRoom) -> None:
+def fill_row(
+    joints: Joints, on: np.ndarray, leaks: np.ndarray, row: np.ndarray, room: JointRoom
+) -> None:
     potential = room.potential
     set_all(potential, 0.0)
     for feed in range(len(joints.feed_slot)):
         potential[joints.feed_point[feed]] += joints.feed_sign[feed] * row[joints.feed_slot[feed]]
+    for node in range(len(leaks)):
+        lost = escape(leaks[node], row[node], joints.air_bar[node])
+        potential[joints.point_of_node[node]] -= lost.kg_s
     _refactor(joints, on, room)
     elimination.substitute(joints.plan, room.coupling, room.inverse, potential, False)
     flows = row[joints.first_slot :]

@@ -15,7 +15,7 @@ from gaszoo.engine.steady import steady_state
 from gaszoo.engine.transient import Progress, integrate, new_room
 from gaszoo.errors import SolveError
 from gaszoo.jit import in_place_kernel, pick
-from gaszoo.network.layout import Commands, layout_of
+from gaszoo.network.layout import Commands, layout_of, no_leaks
 from gaszoo.network.network import Network
 
 DEFAULT_CELL_KM = 2.0
@@ -40,9 +40,12 @@ def run(
 ) -> Run:
     """Simulate from `start`, or from the steady state of the first row."""
     if start is None:
-        start = steady_state(network, grid, commands.setpoints[0], commands.on[0])
+        start = steady_state(
+            network, grid, commands.setpoints[0], commands.on[0], commands.leaks[0]
+        )
     # A row's switches take effect just after it.
     reached_under = np.concatenate([commands.on[:1], commands.on[:-1]])
+    leaks = np.concatenate([commands.leaks[:1], commands.leaks[:-1]])
     system = system_for(network, grid, reached_under)
     first = state_of(system, start)
     states = np.zeros((len(commands.seconds), layout_of(network).states))
@@ -52,7 +55,7 @@ def run(
     progress = Progress(rows=1, newest=0, supplied_kg=0.0)
     if len(states) > 1:
         progress = integrate(system, commands, float(step_s), room, states, tracking)
-    fill_joint_flows(network, reached_under, states)
+    fill_joint_flows(network, reached_under, leaks, states)
     refuse_contradictions(network, states[: progress.rows], commands.seconds)
     if progress.rows < len(states):
         raise SolveError(f"no state satisfies the commands {when(commands.seconds, progress.rows)}")
@@ -62,4 +65,4 @@ def run(
 
 def at_rest(system: System, state: State, on: np.ndarray) -> Step:
     """The step that leaves a state as it is, with nothing being stored."""
-    return Step(state, 0.0, system.grid.equipment.settings, np.ascontiguousarray(on))
+    return Step(state, 0.0, system.grid.equipment.settings, np.ascontiguousarray(on), no_leaks())

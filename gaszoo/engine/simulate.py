@@ -15,6 +15,7 @@ from gaszoo.errors import InputError, located, source_of
 from gaszoo.intake.account import Account, with_inputs
 from gaszoo.intake.columns import bind, slots_of, states_table, with_cells, with_states
 from gaszoo.intake.header import column_names
+from gaszoo.intake.leaks import read_leaks
 from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.plans import read_plan
 from gaszoo.intake.readings import held_slots, read_logged
@@ -53,6 +54,7 @@ def simulate(
         times = pd.DatetimeIndex(schedule.index)
         planned = read_plan(network, schedule, users_may_give=True)
         commands = read_record(network, planned.copy(), times).commands
+        commands = commands.with_leaks(read_leaks(network, schedule))
     account = Account()
     enter_table(account, "schedule", network, schedule, quality="sources")
     grid = build_grid(network, cell_km)

@@ -39,6 +39,7 @@ class Step(NamedTuple):
     rate_per_s: float
     settings: np.ndarray  # [equipment, settings]
     on: np.ndarray  # [devices]
+    leaks: np.ndarray  # [nodes], or empty
 
 
 def new_states(system: System, *cases: int) -> State:

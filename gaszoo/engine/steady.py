@@ -13,7 +13,7 @@ from gaszoo.engine.state import Snapshot, State, Step, snapshot_of, state_of
 from gaszoo.engine.tangent import new_tangent
 from gaszoo.errors import InputError, SolveError, name_some
 from gaszoo.jit import in_place_kernel
-from gaszoo.network.layout import layout_of
+from gaszoo.network.layout import layout_of, no_leaks
 from gaszoo.network.network import Network
 
 _TOLERANCE = 1e-9
@@ -25,10 +25,17 @@ _WALKING_M_S = 1.0
 _solve_step = in_place_kernel(solve_step)
 
 
-def steady_state(network: Network, grid: Grid, setpoints: np.ndarray, on: np.ndarray) -> Snapshot:
+def steady_state(
+    network: Network,
+    grid: Grid,
+    setpoints: np.ndarray,
+    on: np.ndarray,
+    leaks: np.ndarray | None = None,
+) -> Snapshot:
     """Sections that are shut off rest at the pressure of the nearest control upstream."""
     system = system_for(network, grid, on)
-    return snapshot_of(system, _Settler(network, system, setpoints, on).settle())
+    leaks = no_leaks() if leaks is None else leaks
+    return snapshot_of(system, _Settler(network, system, setpoints, on, leaks).settle())
 
 
 def settings_for(grid: Grid, setpoints: np.ndarray) -> np.ndarray:
@@ -39,11 +46,17 @@ def settings_for(grid: Grid, setpoints: np.ndarray) -> np.ndarray:
 
 class _Settler:
     def __init__(
-        self, network: Network, system: System, setpoints: np.ndarray, on: np.ndarray
+        self,
+        network: Network,
+        system: System,
+        setpoints: np.ndarray,
+        on: np.ndarray,
+        leaks: np.ndarray,
     ) -> None:
         self.system = system
         self.settings = settings_for(system.grid, setpoints)
         self.on = np.ascontiguousarray(on)
+        self.leaks = np.ascontiguousarray(leaks)
         self.tangent = new_tangent(system)
         everywhere = np.full_like(system.reduced.anchor, ANCHOR_KG_S_PER_BAR)
         self.anchored = system._replace(reduced=system.reduced._replace(anchor=everywhere))
@@ -81,7 +94,7 @@ class _Settler:
 
     def _step(self, system: System, start: State, past: State, rate_per_s: float) -> State | None:
         state = State(*(part.copy() for part in start))
-        step = Step(past, rate_per_s, self.settings, self.on)
+        step = Step(past, rate_per_s, self.settings, self.on, self.leaks)
         return state if _solve_step(system, step, _TOLERANCE, start, state, self.tangent) else None
 
 

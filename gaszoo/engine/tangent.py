@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaszoo.elements.catalogue import apply_law
+from gaszoo.elements.leak import escape
 from gaszoo.elements.piece import Piece, Port, Side
 from gaszoo.elements.pipe import END_VOLUME_M3, cell_tangent
 from gaszoo.elements.valve import VALVE_KG_S_PER_BAR
@@ -107,6 +108,11 @@ def linearise_and_factor(system: System, step: Step, state: State, tangent: Tang
         drift_bar = state.point_bar[point] - step.past.point_bar[point]
         matrix.excess.points[point] = reduced.anchor[point]
         surplus[point] = -reduced.anchor[point] * drift_bar
+    for node in range(len(step.leaks)):
+        leaking = reduced.point_of_node[node]
+        lost = escape(step.leaks[node], state.point_bar[leaking], system.grid.node_air_bar[node])
+        matrix.excess.points[leaking] += lost.per_bar
+        surplus[leaking] -= lost.kg_s
 
     links = reduced.equipment
     conductances = tangent.equipment

@@ -105,7 +105,7 @@ def track(
     targets = commands.setpoints[0].copy()
     # The steady flows decide where each gas is, and each gas's density changes those flows.
     for passes_left in range(_START_PASSES if len(z_fit) or basis.any() else 1, 0, -1):
-        snapshot = start or steady_state(network, grid, targets, commands.on[0])
+        snapshot = start or steady_state(network, grid, targets, commands.on[0], commands.leaks[0])
         row = run(network, grid, commands.rows(slice(1)), start=snapshot).states[0]
         parcels = steady_parcels(network, row, entering[0], row[layout.linepack])
         tracking = Tracking(routes, parcels, entering, own, basis, z_fit, top_bar, room, *recorded)

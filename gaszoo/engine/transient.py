@@ -98,7 +98,9 @@ def integrate(
             past = _prepare(room, newest, growth, memory, state)
             if not has_inertia:
                 set_all(past.cell_flow, 0.0)
-            step = Step(past, rate_per_s, room.settings, commands.on[row - 1])
+            step = Step(
+                past, rate_per_s, room.settings, commands.on[row - 1], commands.leaks[row - 1]
+            )
             share = 1 - (left_s - length_s) / span_s
             ramp(commands.setpoints[row - 1], commands.setpoints[row], share, room.settings)
             if tracking is not None:
@@ -173,7 +175,10 @@ def _extrapolate_pressure(
 
 @inner
 def _switches(commands: Commands, row: int) -> bool:
-    """Whether a device or a control mode switches at this row."""
+    """Whether a device, a leak or a control mode switches at this row."""
+    for node in range(commands.leaks.shape[1]):
+        if commands.leaks[row, node] != commands.leaks[row - 1, node]:
+            return True
     for device in range(commands.on.shape[1]):
         if commands.on[row, device] != commands.on[row - 1, device]:
             return True

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 NOTE = "it names no element of the network"
 QUALITY = "this does not follow gas quality"
+LEAK = "a leak is read only from a schedule or a future"
 _RESULT = "it is a result that nothing reads back"
 _WEATHER = "the weather does not act on the network"
 
@@ -75,6 +76,8 @@ def _of_known_element(slots: "Slots", column: object, element: str, tail: str) -
     is_source = (element, "supply") in slots.number
     if is_source and tail.endswith("_fraction") and not tail.startswith("se"):
         raise unknown_column(column, f"{element}.set_{tail}")
+    if tail.startswith("leak_"):
+        return LEAK
     if _RESULTS.fullmatch(tail) and not is_source:
         return _RESULT
     if tail.startswith("gas_temperature"):

@@ -8,6 +8,7 @@ import pandas as pd
 from gaszoo.intake.account import Account, Meaning, rows_of
 from gaszoo.intake.columns import bind, slots_of
 from gaszoo.intake.header import column_names
+from gaszoo.intake.leaks import leak_columns
 from gaszoo.intake.quality import quality_columns
 from gaszoo.network.iso6976 import COMPONENTS
 from gaszoo.network.network import Network
@@ -68,6 +69,9 @@ def meanings(
         binding.position.tolist(), binding.slot.tolist(), binding.unit, strict=True
     ):
         found[position] = _of_slot(network, slot, unit, is_plan)
+    if is_plan:
+        for position, (node, unit) in leak_columns(network, names).items():
+            found[position] = Meaning(f"command: leak at {network.node['id'][node]}, in {unit}")
     if quality != "none":
         found |= _of_quality(network, names, quality)
     return [found[position] for position in range(len(names))]

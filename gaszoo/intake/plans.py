@@ -8,6 +8,7 @@ from gaszoo.errors import InputError
 from gaszoo.intake import faults
 from gaszoo.intake.columns import Binding, bind, fill_slots, given_values, in_our_units, slots_of
 from gaszoo.intake.header import column_names
+from gaszoo.intake.leaks import leak_columns
 from gaszoo.intake.names import refuse_unusable_future
 from gaszoo.intake.screening import refuse_running_total
 from gaszoo.network.layout import layout_of
@@ -44,7 +45,7 @@ def gives_commands(network: Network, values: np.ndarray) -> bool:
 
 def require_commands(network: Network, future: pd.DataFrame, values: np.ndarray) -> None:
     """Refuse a future that has columns, yet would be forecast as if it had none."""
-    if not gives_commands(network, values):
+    if not gives_commands(network, values) and not leak_columns(network, column_names(future)):
         refuse_unusable_future(future.columns, "a value of a command, such as <user>.demand_kg_s,")
 
 

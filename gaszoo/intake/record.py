@@ -8,7 +8,7 @@ import pandas as pd
 from gaszoo.elements.kind import FLOW, PRESSURE, RATIO
 from gaszoo.errors import InputError, name_some
 from gaszoo.intake.columns import slots_of, slots_table
-from gaszoo.network.layout import Commands, layout_of
+from gaszoo.network.layout import Commands, layout_of, no_leaks
 from gaszoo.network.network import Network
 from gaszoo.tables.times import elapsed_seconds
 
@@ -38,7 +38,7 @@ def read_record(network: Network, values: np.ndarray, times: pd.DatetimeIndex) -
     unset = np.isnan(setpoints[0]).all(axis=-1)
     compressor_unset = unset[layout.actuators_of(layout.compressors)]
     silent = np.isnan(on).all(axis=0)
-    commands = Commands(seconds, setpoints, _held(on) != 0)
+    commands = Commands(seconds, setpoints, _held(on) != 0, no_leaks(len(seconds)))
     starts = commands.on[:, layout.compressors].any(axis=0) | silent[layout.compressors]
     for ids, needed in (
         (

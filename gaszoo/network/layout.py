@@ -21,6 +21,13 @@ class Commands(NamedTuple):
     seconds: np.ndarray  # [rows]
     setpoints: np.ndarray  # [rows, actuators, channels]
     on: np.ndarray  # [rows, devices]
+    leaks: np.ndarray  # [rows, nodes] in kg/s, or `no_leaks`. They hold as switches do.
+
+    def with_leaks(self, leaks: np.ndarray) -> "Commands":
+        """These commands with `leaks` added to their own."""
+        if not leaks.size:
+            return self
+        return self._replace(leaks=self.leaks + leaks if self.leaks.size else leaks)
 
     def rows(self, which: slice | np.ndarray) -> "Commands":
         return Commands(*(np.ascontiguousarray(array[which]) for array in self))
@@ -37,11 +44,17 @@ class Commands(NamedTuple):
         before = np.clip(np.searchsorted(self.seconds, seconds + 1e-6) - 1, 0, last)
         after = np.minimum(before + 1, last)
         if (self.seconds[before] >= seconds).all():
-            return Commands(seconds, self.setpoints[before], self.on[before])
+            return Commands(seconds, self.setpoints[before], self.on[before], self.leaks[before])
         span = np.maximum(self.seconds[after] - self.seconds[before], 1e-9)
         share = np.clip((seconds - self.seconds[before]) / span, 0, 1)[:, None, None]
         ramp = np.nan_to_num(self.setpoints[after] - self.setpoints[before])
-        return Commands(seconds, self.setpoints[before] + share * ramp, self.on[before])
+        setpoints = self.setpoints[before] + share * ramp
+        return Commands(seconds, setpoints, self.on[before], self.leaks[before])
+
+
+def no_leaks(*rows: int) -> np.ndarray:
+    """A sound network's leaks have no columns, and so cost nothing."""
+    return np.zeros((*rows, 0))
 
 
 class Layout:
@@ -91,7 +104,8 @@ class Layout:
     def blank_commands(self, seconds: np.ndarray) -> Commands:
         """No set points, and every device on."""
         setpoints = np.full((len(seconds), self.actuators, CHANNELS), np.nan)
-        return Commands(seconds, setpoints, np.ones((len(seconds), len(self.devices)), bool))
+        on = np.ones((len(seconds), len(self.devices)), bool)
+        return Commands(seconds, setpoints, on, no_leaks(len(seconds)))
 
 
 def _slices(sizes: Iterable[int]) -> list[slice]:

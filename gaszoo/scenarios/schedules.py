@@ -11,7 +11,7 @@ from scipy.stats import qmc
 from gaszoo.elements.kind import FLOW, PRESSURE, RATIO
 from gaszoo.errors import InputError
 from gaszoo.intake.record import commands_table
-from gaszoo.network.layout import Commands, layout_of
+from gaszoo.network.layout import Commands, layout_of, no_leaks
 from gaszoo.network.network import Network
 from gaszoo.scenarios.case import Case
 from gaszoo.scenarios.switching import Switchgear
@@ -101,7 +101,9 @@ def draw_commands(
         ratio = setpoints[..., RATIO] * (1 + variation.pressure_spread * level)
         setpoints[..., RATIO] = np.maximum(ratio, 1.0)
         switches = [gear.draw(rng, variation.stop_chance, variation.close_chance) for _ in levels]
-        drawn.append(Commands(seconds, setpoints, np.array(switches)[period[:, 0]]))
+        drawn.append(
+            Commands(seconds, setpoints, np.array(switches)[period[:, 0]], no_leaks(len(seconds)))
+        )
     return drawn
 
 

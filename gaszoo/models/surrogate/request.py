@@ -12,6 +12,7 @@ from gaszoo.errors import InputError, located, source_of
 from gaszoo.estimation.calibration import Calibration
 from gaszoo.estimation.offtakes import Offtakes, carried_on, claim_offtakes
 from gaszoo.intake.account import Account
+from gaszoo.intake.leaks import read_leaks
 from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.plans import read_plan, require_commands
 from gaszoo.intake.quality import refuse_another_gas
@@ -138,6 +139,8 @@ class Request:
             commands = offtakes.commanded(commands, missing_kg_s)
         else:
             commands = offtakes.commanded(commands)
+        leaks = read_leaks(self.network, future)
+        commands = commands.with_leaks(np.pad(leaks, ((len(self._tail), 0), (0, 0))))
         edges = commands.seconds[commands.seconds >= 0]
         count = math.ceil(edges[-1] / STEP_S - 1e-9)
         if (count + len(edges)) * layout_of(self.network).states > MAX_STATE_VALUES:

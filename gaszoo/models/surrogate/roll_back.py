@@ -118,7 +118,7 @@ def _retreat(
 
     ramp(case.setpoints[row], case.setpoints[row + 1], 1.0, room.settings)
     past = corrected_past_after(room.tape, row) if is_corrected else trail.middle
-    second_half = Step(past, rate_per_s, room.settings, case.on[row])
+    second_half = Step(past, rate_per_s, room.settings, case.on[row], case.leaks[row])
     set_all(back.by_stored, 0.0)
     pull_back_record(system, end, by_row, by_end, back.by_stored, by.coefficients)
     _pull_back_finish(system.grid, second_half, end, by_row, back, by_end, by.coefficients)
@@ -126,7 +126,7 @@ def _retreat(
     pull_back(system, second_half, back.solution, room.tangent, by_end, by_second_half)
 
     if is_corrected:
-        predicting = Step(trail.middle, rate_per_s, room.settings, case.on[row])
+        predicting = Step(trail.middle, rate_per_s, room.settings, case.on[row], case.leaks[row])
         recall_correction(shared, case, room, back, step)
         _pull_back_extra(shared, room, back, step, by)
         pull_back(
@@ -137,7 +137,9 @@ def _retreat(
     )
 
     ramp(case.setpoints[row], case.setpoints[row + 1], 0.5, room.settings)
-    first_half = Step(state_at(trail.rows, row), rate_per_s, room.settings, case.on[row])
+    first_half = Step(
+        state_at(trail.rows, row), rate_per_s, room.settings, case.on[row], case.leaks[row]
+    )
     by_first_half = ByStep(state_at(by_trail.rows, row), by.settings, by.coefficients)
     _linearise(system, first_half, trail.middle, room, back)
     pull_back(system, first_half, back.solution, room.tangent, by_trail.middle, by_first_half)
@@ -153,7 +155,11 @@ def recall_correction(shared: Shared, case: Case, room: Room, back: BackRoom, st
     trail = trail_after(room.tape, row)
     ramp(case.setpoints[row], case.setpoints[row + 1], 1.0, room.settings)
     predicting = Step(
-        trail.middle, half_step_rate(shared.seconds, row), room.settings, case.on[row]
+        trail.middle,
+        half_step_rate(shared.seconds, row),
+        room.settings,
+        case.on[row],
+        case.leaks[row],
     )
     _linearise(shared.system, predicting, trail.predicted, room, back)
     find_extra(shared, case, room, step)

@@ -56,6 +56,11 @@ class Batch(NamedTuple):
         """Those that each of its rows is reached under."""
         return self.cases.on[number, HISTORY_ROWS - 1 : -1]
 
+    def fill_joints(self, number: int, rows: np.ndarray) -> None:
+        """Complete one case's rows with the flows through valves and short pipes."""
+        leaks = self.cases.leaks[number, HISTORY_ROWS - 1 : -1]
+        fill_joint_flows(self.network, self.switches(number), leaks, rows)
+
 
 def roll_on_cores(batch: Batch, rooms: Sequence[Room] = ()) -> np.ndarray:
     """States [B, T, S]. Each case works in its own of `rooms`, if any are given."""
@@ -65,7 +70,7 @@ def roll_on_cores(batch: Batch, rooms: Sequence[Room] = ()) -> np.ndarray:
         spare = None if rooms else rollout.new_room(batch.shared)
         for number in numbers:
             _roll(batch.shared, batch.case(number), spare or rooms[number], pick(outcomes, number))
-            fill_joint_flows(batch.network, batch.switches(number), outcomes.rows[number])
+            batch.fill_joints(number, outcomes.rows[number])
 
     share_out(batch.size, batch.steps * batch.shared.system.grid.cells, roll_some)
     return _solved_rows(batch, outcomes)
@@ -81,7 +86,7 @@ def roll_on_gpu(batch: Batch, device: int) -> np.ndarray:
 
     def fill_some(numbers: range) -> None:
         for number in numbers:
-            fill_joint_flows(batch.network, batch.switches(number), outcomes.rows[number])
+            batch.fill_joints(number, outcomes.rows[number])
 
     share_out(batch.size, batch.steps * batch.shared.system.grid.cells, fill_some)
     return _solved_rows(batch, outcomes)

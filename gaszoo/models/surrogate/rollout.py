@@ -58,6 +58,7 @@ class Shared(NamedTuple):
 class Case(NamedTuple):
     setpoints: np.ndarray  # [H + T, actuators, channels]
     on: np.ndarray  # [H + T, devices]
+    leaks: np.ndarray  # [H + T, nodes or none]
     codes: np.ndarray  # [T, n, stations]
     history: Snapshot  # [H, n]
     imbalance: np.ndarray  # per cell, half of its inflow less its outflow at the last row
@@ -161,12 +162,12 @@ def _advance(shared: Shared, case: Case, room: Room, step: int, written: np.ndar
     tolerance = shared.tolerances.predictor if is_corrected else shared.tolerances.final
 
     ramp(case.setpoints[row], case.setpoints[row + 1], 0.5, room.settings)
-    first_half = Step(now, rate_per_s, room.settings, case.on[row])
+    first_half = Step(now, rate_per_s, room.settings, case.on[row], case.leaks[row])
     if not _solve(system, first_half, tolerance, now, trail.middle, room):
         return False
 
     ramp(case.setpoints[row], case.setpoints[row + 1], 1.0, room.settings)
-    second_half = Step(trail.middle, rate_per_s, room.settings, case.on[row])
+    second_half = Step(trail.middle, rate_per_s, room.settings, case.on[row], case.leaks[row])
     if not _solve(system, second_half, tolerance, trail.middle, trail.predicted, room):
         return False
 
@@ -174,7 +175,7 @@ def _advance(shared: Shared, case: Case, room: Room, step: int, written: np.ndar
         find_extra(shared, case, room, step)
         past = corrected_past_after(room.tape, row)
         _withhold(system.grid, room.extra, rate_per_s, trail.middle.end_density, past.end_density)
-        corrected_half = Step(past, rate_per_s, room.settings, case.on[row])
+        corrected_half = Step(past, rate_per_s, room.settings, case.on[row], case.leaks[row])
         is_solved = _solve(
             system, corrected_half, shared.tolerances.final, trail.predicted, end, room
         )
@@ -204,7 +205,7 @@ def _solve(
         start = State(past.point_bar, past.end_bar, past.end_density, flow, past.equipment_flow)
         is_solved = False
         for speedup in _SPEEDUPS:
-            shorter = Step(start, step.rate_per_s * speedup, step.settings, step.on)
+            shorter = Step(start, step.rate_per_s * speedup, step.settings, step.on, step.leaks)
             is_solved = solve_step(system, shorter, tolerance, past, state, room.tangent)
             if not is_solved:
                 copy_state(state, past)

@@ -27,7 +27,7 @@ from gaszoo.models.surrogate.rolling import (
 )
 from gaszoo.models.surrogate.rollout import Case, Shared, Tolerances
 from gaszoo.models.surrogate.window import HISTORY_ROWS, HORIZON_ROWS, Window
-from gaszoo.network.layout import layout_of
+from gaszoo.network.layout import layout_of, no_leaks
 from gaszoo.network.network import Network
 
 _COMMAND_WIDTH = 8
@@ -143,6 +143,9 @@ class SolveNet(SurrogateNet):
         cases = Case(
             setpoints=_array(given.setpoints),
             on=np.ascontiguousarray(window.on),
+            leaks=no_leaks(*window.on.shape[:2])
+            if window.leaks is None
+            else np.ascontiguousarray(window.leaks),
             codes=_array(given.codes),
             history=Snapshot(
                 _array(given.place_bar), _array(given.cell_flow), history.equipment_flow

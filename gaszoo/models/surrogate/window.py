@@ -29,6 +29,7 @@ class Window:
     on: np.ndarray  # [B, H + T, devices]
     history: np.ndarray  # [B, H, S]
     truth: np.ndarray | None = None  # [B, T, S]
+    leaks: np.ndarray | None = None  # [B, H + T, nodes]
     log_factors: Tensor | None = None  # [2, pipes] on the file's friction and volume
     inside: Snapshot | None = None  # [H, n] the history on the cells, where a replay gave it
     # Tensors to use in place of those of `rolling.Given` or the corrector, by their names there.
@@ -50,13 +51,24 @@ class Window:
             np.stack([case.on for case in commands]),
             np.stack(history, dtype=float),
             None if truth is None else np.stack(truth, dtype=float),
+            _stacked_leaks(network, commands),
         )
 
     def shortened(self, steps: int) -> "Window":
         rows = HISTORY_ROWS + steps
         truth = None if self.truth is None else self.truth[:, :steps]
         setpoints, on = self.setpoints[:, :rows].copy(), self.on[:, :rows].copy()
-        return replace(self, seconds=self.seconds[:rows], setpoints=setpoints, on=on, truth=truth)
+        leaks = None if self.leaks is None else self.leaks[:, :rows]
+        return replace(
+            self, seconds=self.seconds[:rows], setpoints=setpoints, on=on, leaks=leaks, truth=truth
+        )
+
+
+def _stacked_leaks(network: Network, commands: Sequence[Commands]) -> np.ndarray | None:
+    if not any(case.leaks.size for case in commands):
+        return None
+    none = np.zeros((len(commands[0].seconds), len(network.node)))
+    return np.stack([case.with_leaks(none).leaks for case in commands])
 
 
 def subdivided(seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
