@@ -21,6 +21,7 @@ from gaszoo.models.surrogate.request import Request
 from gaszoo.models.surrogate.window import HISTORY_ROWS
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
+from gaszoo.operations.fine import meter_correction
 
 
 class Start(NamedTuple):
@@ -97,9 +98,7 @@ class Differentiable:
         _, window = next(request.batches(request.plans([future], even_steps=False)))
         self._window = replace(window, is_exact=True)
         self._lead_s = window.seconds[HISTORY_ROWS - 1 :]
-        self._correction = np.zeros(1)
-        if request.replay is not None:
-            self._correction = request.replay.correction_at(self._lead_s)
+        self._correction = meter_correction(request, self._lead_s)
         last_reading = request.past.times[request.past.seen - 1]
         self.times = pd.DatetimeIndex(last_reading + pd.to_timedelta(self._lead_s[1:], "s"))
 
