@@ -20,6 +20,8 @@ from gaszoo.scenarios.demand import city_load
 from gaszoo.training.data import Batches, Labels, share_of
 
 _log = logging.getLogger("lightning.pytorch")
+# Half of the damaged days are blank, and the rest far too low or too high.
+_DAMAGE_FACTORS = (np.nan, np.nan, 0.3, 2.0)
 
 
 class LoadData(DemandData):
@@ -27,15 +29,21 @@ class LoadData(DemandData):
 
     Args:
         sampling_factor: The share of repaired days that is trained on: the paper's r.
+        damaged_share: To study the repair: the share of training days to blank or to falsify.
     """
 
     pace: ClassVar[Pace] = DAILY
 
-    def __init__(self, sampling_factor: float = 0.5, **kwargs: Any) -> None:
+    def __init__(
+        self, sampling_factor: float = 0.5, damaged_share: float = 0.0, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         if not 0 <= sampling_factor <= 1:
             raise InputError(f"sampling_factor is {sampling_factor}, but must be from 0 to 1")
+        if not 0 <= damaged_share <= 0.5:
+            raise InputError(f"damaged_share is {damaged_share}, but must be from 0 to 0.5")
         self.sampling_factor = sampling_factor
+        self.damaged_share = damaged_share
 
     def _add_built_in(self) -> None:
         self.add(city_load(2 * self.days, self.seed), Reading("CN"), None)
@@ -47,7 +55,7 @@ class LoadData(DemandData):
         rows = share_of(panel.seen, "train", self.val, self.test).stop
         weather = complete_weather(panel.at(rows, 1, rows).with_own_weather())
         off = panel.calendar["off"][:rows]
-        loads = pd.DataFrame(panel.demand[:rows], off.index, panel.names)
+        loads = pd.DataFrame(self._damaged(panel.demand[:rows]), off.index, panel.names)
         return [
             repair(
                 loads[name],
@@ -57,6 +65,12 @@ class LoadData(DemandData):
             )
             for k, name in enumerate(loads)
         ]
+
+    def _damaged(self, loads: np.ndarray) -> np.ndarray:
+        rng = np.random.default_rng(self.seed)
+        is_damaged = rng.random(loads.shape) < self.damaged_share
+        factors = rng.choice(np.array(_DAMAGE_FACTORS, loads.dtype), loads.shape)
+        return np.where(is_damaged, factors * loads, loads)
 
     @property
     def repairs(self) -> pd.DataFrame:

@@ -8,7 +8,8 @@ import pickle
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
@@ -113,13 +114,13 @@ def _entry(function: Function, options: dict[str, Any]) -> Function:
         nonlocal compiled
         with _compiling:
             _register_marked()
-            compiled = compiled or _dispatcher(function, options, _writable_cache(function))
+            compiled = compiled or _dispatcher(function, options, writable_cache(function))
         try:
             return compiled(*arguments)
         except (pickle.UnpicklingError, EOFError):
             # A cached file was cut short.
             shutil.rmtree(compiled.stats.cache_path, ignore_errors=True)
-            compiled = _dispatcher(function, options, _writable_cache(function))
+            compiled = _dispatcher(function, options, writable_cache(function))
         except OSError:
             # The cache's disk is full, or its files are someone else's.
             compiled = _dispatcher(function, options, None)
@@ -128,7 +129,7 @@ def _entry(function: Function, options: dict[str, Any]) -> Function:
     return cast(Function, call)
 
 
-def _writable_cache(function: Callable[..., Any]) -> Path | None:
+def writable_cache(function: Callable[..., Any]) -> Path | None:
     """Numba sees no edit to the functions that a kernel calls, so the folder's name covers them."""
     folder = cache_folder() / "kernels" / source_digest(Path(function.__code__.co_filename).parent)
     try:
@@ -142,11 +143,20 @@ def _writable_cache(function: Callable[..., Any]) -> Path | None:
 def _dispatcher(function: Callable[..., Any], options: dict[str, Any], folder: Path | None) -> Any:
     import numba
 
+    with caching_in(folder):
+        return numba.njit(cache=folder is not None, nogil=True, **options)(function)
+
+
+@contextmanager
+def caching_in(folder: Path | None) -> Iterator[None]:
+    """What numba decorates in the block is cached there. The user's own setting is put back."""
+    import numba
+
     config: Any = numba.config
     theirs = config.CACHE_DIR
     config.CACHE_DIR = str(folder)
     try:
-        return numba.njit(cache=folder is not None, nogil=True, **options)(function)
+        yield
     finally:
         config.CACHE_DIR = theirs
 

@@ -15,6 +15,7 @@ from test_gradients import plant
 
 import gaszoo
 from gaszoo.models.surrogate import solve_net
+from gaszoo.models.surrogate.correction.dense import Layer, dense, new_rows
 from gaszoo.models.surrogate.request import Request
 from gaszoo.models.surrogate.rolling import roll_on_cores, roll_on_gpu
 
@@ -64,17 +65,31 @@ def test_it_builds_for_a_gpu(model, monkeypatch):
     from numba import cuda
 
     from gaszoo.engine import gpu
-    from gaszoo.models.surrogate import rolling, rollout
+    from gaszoo.models.surrogate import gpu_dense, rolling, rollout  # noqa: F401
 
     device = SimpleNamespace(compute_capability=(8, 0))
     monkeypatch.setattr(cuda.dispatcher, "get_current_device", lambda: device)
     batch, _ = model.net.prepare(window_of(model, 2))
     rooms = gpu._each(rollout.new_room(batch.shared), lambda array: np.stack([array, array]))
-    by_case = batch.cases, rooms, rolling._new_outcomes(batch)
-    arguments = 2, batch.shared, *(gpu._each(bundle, np.asfortranarray) for bundle in by_case)
+    rooms = gpu._each(rooms, np.asfortranarray)
+    arguments = 2, batch.shared, batch.cases, rooms, rolling._new_outcomes(batch)
     source = gpu.cuda_kernel(rollout.roll).py_func
     ptx, _ = cuda.compile_ptx(source, tuple(map(numba.typeof, arguments)), cc=(8, 0))
     assert ".entry" in ptx
+
+
+@pytest.mark.parametrize("is_rectified", [False, True])
+def test_the_gpus_linear_layer_is_the_cpus(is_rectified):
+    from gaszoo.models.surrogate.gpu_dense import dense_by_end
+
+    rng = np.random.default_rng(0)
+    layer = Layer(rng.normal(size=(3, 5)), rng.normal(size=3))
+    inputs, expected, found = (new_rows(rows, 130, np.dtype(float)) for rows in (5, 3, 3))
+    inputs[:] = rng.normal(size=inputs.shape)
+    dense(layer, inputs, expected, is_rectified)
+    dense_by_end(layer, inputs, found, is_rectified)
+    assert expected.any()
+    np.testing.assert_array_equal(found, expected)
 
 
 def test_small_batches_and_gradients_stay_on_the_cpu(model, monkeypatch):

@@ -322,7 +322,6 @@ def catalogue(options: Namespace) -> None:
 def reproduce(options: Namespace) -> None:
     from gaszoo.papers.study import Study, read_sources
 
-    study = Study(
-        Path(options.output), options.size, read_sources(options.tables) if options.tables else ()
-    )
+    tables = read_sources(options.tables) if options.tables else ()
+    study = Study(Path(options.output), options.size, tables, options.seed)
     import_module(f"gaszoo.papers.{options.paper}").rebuild(study)

@@ -203,7 +203,8 @@ def parser() -> ArgumentParser:
     sub = command("reproduce", "rebuild a paper's tables and figures", _FOLDER)
     sub.add_argument("paper", choices=PAPERS)
     sub.add_argument("--tables", help="a YAML file that lists measured demand tables")
-    sub.add_argument("--size", choices=("tiny", "default", "full"), default="default")
+    sub.add_argument("--size", choices=("tiny", "default", "long", "full"), default="default")
+    sub.add_argument("--seed", type=int, default=1, help="of the weights and the order of batches")
 
     for name, summary in TRAINER_COMMANDS.items():
         command(name, summary)

@@ -1,12 +1,16 @@
 """Running the cases of a batch on a CUDA GPU, one to a thread, with the CPU's own kernels.
 
-It needs the `gpu` extra. Each array has its cases on its fastest axis, so that neighbouring
-threads read neighbouring memory.
+It needs the `gpu` extra. The arrays that cases work in have the cases on their fastest axis, so
+that neighbouring threads read neighbouring memory. Inputs and outcomes are touched only once or
+twice, and keep the host's order, which spares transposing them.
 """
 
+import math
 import os
+import threading
+import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -14,15 +18,19 @@ from typing import Any
 import numpy as np
 
 from gaszoo import jit
-from gaszoo.jit import pick
 
 # With the `gpu` extra this is another package than the one whose types numba ships.
 cuda: Any = import_module("numba.cuda")
+pick = jit.pick
 
-_THREADS_PER_BLOCK = 64
+# One warp. Even 10,000 cases leave most of a large GPU idle, so they are spread thinly.
+_THREADS_PER_BLOCK = 32
 _USABLE_MEMORY_SHARE = 0.8
 
 _registered: set[Callable[..., Any]] = set()
+_stand_ins: dict[Callable[..., Any], Callable[..., Any]] = {}
+# A batch sizes itself by the memory that is free, so two must not run at once.
+_running = threading.Lock()
 
 
 def is_simulated() -> bool:
@@ -30,9 +38,24 @@ def is_simulated() -> bool:
 
 
 def is_available() -> bool:
-    if not is_simulated() and find_spec("numba_cuda") is None:
+    if is_simulated():
+        return True
+    if find_spec("numba_cuda") is None or not cuda.is_available():
         return False
-    return bool(cuda.is_available())
+    if np.lib.NumpyVersion(np.__version__) >= "2.5.0":
+        warnings.warn("numba-cuda needs numpy below 2.5, so this solves on the CPU", stacklevel=2)
+        return False
+    return True
+
+
+def in_place_of(function: Callable[..., Any]) -> Callable[[jit.Function], jit.Function]:
+    """A decorator: on a GPU, kernels call this function where they name that one."""
+
+    def register(stand_in: jit.Function) -> jit.Function:
+        _stand_ins[function] = stand_in
+        return stand_in
+
+    return register
 
 
 def run_cases(
@@ -45,37 +68,64 @@ def run_cases(
         shared: Named tuples of what all cases read.
         cases: Named tuples of arrays, with the cases on their first axis.
         room: The arrays that one case works in, as they should start.
-        outcomes: Like `cases`. They are filled in place.
+        outcomes: Like `cases`, and contiguous. The kernel must write all that is read of them.
         device: The GPU's number.
     """
     count = len(_arrays_in(outcomes)[0])
     one_case = [*_arrays_in(pick(cases, 0)), *_arrays_in(room), *_arrays_in(pick(outcomes, 0))]
     case_bytes = sum(array.nbytes for array in one_case)
-    launcher = cuda_kernel(kernel)
-    with cuda.gpus[device]:
+    with _running, cuda.gpus[device], warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Grid size .* under-utilization")
+        launcher = cuda_kernel(kernel)
         free_bytes = min(cuda.current_context().get_memory_info().free, 2**62)
-        at_once = max(int(_USABLE_MEMORY_SHARE * free_bytes // case_bytes), 1)
-        on_device = _each(shared, cuda.to_device)
+        launches = math.ceil(count * case_bytes / (_USABLE_MEMORY_SHARE * free_bytes))
+        at_once = math.ceil(count / launches)
+        on_device = _each(shared, _uploaded)
         for first in range(0, count, at_once):
             chosen = slice(first, first + at_once)
             _launch(launcher, on_device, pick(cases, chosen), room, pick(outcomes, chosen))
+            _free_dropped_arrays()
 
 
 def _launch(launcher: Any, shared: Any, cases: Any, room: Any, outcomes: Any) -> None:
     count = len(_arrays_in(outcomes)[0])
-
-    def uploaded(array: np.ndarray) -> Any:
-        return cuda.to_device(np.asfortranarray(array))
-
-    def repeated(array: np.ndarray) -> Any:
-        return uploaded(np.broadcast_to(array, (count, *array.shape)))
-
-    results = _each(outcomes, uploaded)
-    blocks = -(-count // _THREADS_PER_BLOCK)
-    threads = min(count, _THREADS_PER_BLOCK)
-    launcher[blocks, threads](count, shared, _each(cases, uploaded), _each(room, repeated), results)
+    rooms = _each(room, partial(_repeated, count))
+    results = _each(outcomes, lambda array: cuda.device_array(array.shape, array.dtype))
+    launcher[_threads_for(count)](count, shared, _each(cases, _uploaded), rooms, results)
     for target, result in zip(_arrays_in(outcomes), _arrays_in(results), strict=True):
-        target[...] = result.copy_to_host()
+        result.copy_to_host(target)
+
+
+def _free_dropped_arrays() -> None:
+    """Numba would keep gigabytes of them, which torch and the next batch could not use."""
+    if not is_simulated():
+        cuda.current_context().memory_manager.deallocations.clear()
+
+
+def _threads_for(count: int) -> tuple[int, int]:
+    """The blocks, and the threads in each."""
+    return math.ceil(count / _THREADS_PER_BLOCK), min(count, _THREADS_PER_BLOCK)
+
+
+def _uploaded(array: np.ndarray) -> Any:
+    return cuda.to_device(np.ascontiguousarray(array))
+
+
+def _repeated(count: int, array: np.ndarray) -> Any:
+    """[count, ...] copies. They are made on the GPU, since they come to many gigabytes."""
+    if not array.size:
+        return cuda.device_array((count, *array.shape), array.dtype, order="F")
+    copies = cuda.device_array((count, array.size), array.dtype, order="F")
+    _repeat[_threads_for(count)](_uploaded(array.ravel(order="F")), copies)
+    return copies.reshape((count, *array.shape), order="F")
+
+
+@cuda.jit
+def _repeat(values: Any, copies: Any) -> None:
+    case = cuda.grid(1)
+    if case < len(copies):
+        for index in range(len(values)):
+            copies[case, index] = values[index]
 
 
 @cache
@@ -89,7 +139,9 @@ def cuda_kernel(kernel: Callable[..., None]) -> Any:
         if case < count:
             kernel(shared, pick(cases, case), pick(rooms, case), pick(outcomes, case))
 
-    return cuda.jit(one_case)
+    folder = jit.writable_cache(kernel)
+    with jit.caching_in(folder):
+        return cuda.jit(cache=folder is not None)(one_case)
 
 
 def _register_marked() -> None:
@@ -99,7 +151,8 @@ def _register_marked() -> None:
     if not _registered:
         overload(pick, strict=False)(jit.unrolled_pick)
     for marked in jit.MARKED[len(_registered) :]:
-        overload(marked.function, strict=False)(jit.body_of(marked))
+        body = _stand_ins.get(marked.function, marked.function)
+        overload(marked.function, strict=False)(jit.body_of(marked._replace(function=body)))
         _registered.add(marked.function)
 
 

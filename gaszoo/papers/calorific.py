@@ -41,7 +41,7 @@ def rebuild(study: Study) -> None:
         data = case | {"hours": hours, "targets": [target]}
         return [
             f"--config=calorific-{recipe}",
-            *_training(study, recipe, case["horizon"]),
+            *_training(study, recipe, is_ranked=case["horizon"] == 1),
             *(f"--data.{k}={v}" for k, v in data.items()),
         ]
 
@@ -80,13 +80,13 @@ def rebuild(study: Study) -> None:
         study.figure(f"{file}-cdf", _error_cdfs(chosen))
 
 
-def _training(study: Study, recipe: str, horizon: int) -> list[str]:
-    """The models are ranked at 1 h, so there the default size has the published widths."""
-    ranked = until_plateau(0.001, patience=5, most_epochs=100)
+def _training(study: Study, recipe: str, is_ranked: bool) -> list[str]:
+    """The models are ranked at 1 h, so even the default size trains those runs to their end."""
+    to_the_end = until_plateau(0.001, patience=5, most_epochs=300)
     brief = ["--trainer.max_epochs=40", "--model.net.width=64"]
     return study.pick(
         ["--trainer.max_steps=1", "--model.net.width=8"],
-        ranked if horizon == 1 else brief,
+        to_the_end if is_ranked or study.size == "long" else brief,
         ["--optimizer=SGD", "--optimizer.lr=0.01"] if recipe == "bpnn" else adam(0.001),
     )
 

@@ -32,7 +32,7 @@ def rebuild(study: Study) -> None:
     sets |= {Path(source.path).stem: (0, source) for source in study.tables}
     sized = study.pick(
         ["--trainer.max_steps=1"],
-        [*until_plateau(0.003, patience=3, most_epochs=100), "--trainer.limit_train_batches=100"],
+        [*until_plateau(0.003, patience=3, most_epochs=300), "--trainer.limit_train_batches=100"],
         # The recipe has the paper's early stopping.
         [*adam(0.0005), "--trainer.max_epochs=200"],
     )

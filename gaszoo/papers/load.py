@@ -15,7 +15,9 @@ from gaszoo.training.data import share_of
 from gaszoo.zoo.loading import load
 
 _PAPER = "--config=load-40d-paper"
-_SAMPLING_FACTORS = (0.1, 0.2, 0.3, 0.4, 0.8, 1.0)
+_SAMPLING_FACTORS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.8, 1.0)
+# r acts only on repaired days, and a sound series has almost none.
+_DAMAGED = "--data.damaged_share=0.2"
 # By table: its title, and each rival of the full model with its arguments.
 _TABLES = {
     "table-4": (
@@ -33,8 +35,8 @@ _TABLES = {
         {f"{n} days": [_PAPER, f"--model.net.window={n}"] for n in (3, 14)},
     ),
     "table-7": (
-        "Sampling factor, 0.5 in the full model",
-        {f"r = {r}": [_PAPER, f"--data.sampling_factor={r}"] for r in _SAMPLING_FACTORS},
+        "Sampling factor, with a fifth of the training days damaged; the full model had none",
+        {f"r = {r}": [_PAPER, _DAMAGED, f"--data.sampling_factor={r}"] for r in _SAMPLING_FACTORS},
     ),
 }
 

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -23,26 +23,45 @@ from gaszoo.training.module import ZooModule
 from gaszoo.zoo.loading import load
 
 Choice = TypeVar("Choice")
-_LEAST_GAIN = 0.005
+# Training until validation stops improving: see `until_plateau`.
+LEAST_GAIN = 0.005
+CUT_FACTOR = 0.3
+PATIENCES_TO_STOP = 3
 
 
 @dataclass(frozen=True)
 class Study:
-    """`size` is `tiny` to check that it runs, `default` for 2 cores, or `full` as published."""
+    """One rebuilding of a paper's tables.
+
+    Args:
+        folder: Where the tables, figures and runs go.
+        size: `tiny` to check that it runs, `default` for 2 cores, `long` to train every run until
+            it stops improving, or `full` as published.
+        tables: Measured demand, for the two demand papers.
+        seed: Of the weights and the order of batches. The data stays the same.
+    """
 
     folder: Path
     size: str = "default"
-    tables: Sequence[Source] = ()  # measured demand, for the two demand papers
+    tables: Sequence[Source] = ()
+    seed: int = 1
 
     def pick(self, tiny: Choice, default: Choice, full: Choice) -> Choice:
-        return {"tiny": tiny, "default": default, "full": full}[self.size]
+        return {"tiny": tiny, "default": default, "long": default, "full": full}[self.size]
+
+    def run_folder(self, name: str) -> Path:
+        return self.folder / "runs" / f"{self.size}-{self.seed}" / name
 
     def train(self, runs: Mapping[str, Sequence[str]]) -> dict[str, ZooModule]:
         """Run `gaszoo fit` with each list of arguments. A run that has finished is kept."""
         tasks = (delayed(self._fit)(name, arguments) for name, arguments in runs.items())
         workers = Parallel(self.pick(-1, -1, 1), prefer="threads", return_as="generator")
-        folders = tqdm(workers(tasks), "Training", len(runs))
-        models = {name: load(folder) for name, folder in zip(runs, folders, strict=True)}
+        list(tqdm(workers(tasks), "Training", len(runs)))
+        return self.trained(runs)
+
+    def trained(self, names: Iterable[str]) -> dict[str, ZooModule]:
+        """These runs' best models. It writes how long each was trained."""
+        models = {name: load(self.run_folder(name) / "model") for name in names}
         lengths = {
             name: {
                 "best_at_step": model.card["steps"],
@@ -54,17 +73,17 @@ class Study:
         self.table("training", title, pd.DataFrame(lengths).T)
         return models
 
-    def _fit(self, name: str, arguments: Sequence[str]) -> Path:
-        root = self.folder / "runs" / self.size / name
+    def _fit(self, name: str, arguments: Sequence[str]) -> None:
+        root = self.run_folder(name)
         stamp = root / "done"
         if not stamp.exists() or stamp.read_text() != json.dumps(arguments):
             command = [sys.executable, "-m", "gaszoo", "fit", *arguments]
             command += [f"--trainer.default_root_dir={root}", "--trainer.logger=false"]
+            command += [f"--seed_everything={self.seed}"]
             done = subprocess.run(command, capture_output=True, text=True, check=False)
             if done.returncode:
                 raise InputError(f"training {name} failed: {done.stderr.strip().splitlines()[-1]}")
             stamp.write_text(json.dumps(arguments))
-        return root / "model"
 
     def data_arguments(self, source: Source | None) -> list[str]:
         return [f"--data.tables={json.dumps([asdict(source)])}"] if source else []
@@ -90,14 +109,14 @@ def until_plateau(learning_rate: float, patience: int, most_epochs: int) -> list
     """
     stop = {
         "class_path": "gaszoo.training.callbacks.StopAtPlateau",
-        "init_args": {"patience": 3 * patience, "least_gain": _LEAST_GAIN},
+        "init_args": {"patience": PATIENCES_TO_STOP * patience, "least_gain": LEAST_GAIN},
     }
     return [
         *adam(learning_rate),
         "--lr_scheduler=torch.optim.lr_scheduler.ReduceLROnPlateau",
-        "--lr_scheduler.factor=0.3",
+        f"--lr_scheduler.factor={CUT_FACTOR}",
         f"--lr_scheduler.patience={patience - 1}",
-        f"--lr_scheduler.threshold={_LEAST_GAIN}",
+        f"--lr_scheduler.threshold={LEAST_GAIN}",
         f"--trainer.callbacks={json.dumps([stop])}",
         f"--trainer.max_epochs={most_epochs}",
     ]

@@ -3,6 +3,7 @@
 import timeit
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,18 @@ from matplotlib.figure import Figure
 
 from gaszoo.datamodules.surrogate import SurrogateData
 from gaszoo.engine.simulate import simulate
+from gaszoo.models.surrogate.paper_net import Variant
 from gaszoo.models.surrogate.window import Window, scored_states
+from gaszoo.papers.side_by_side import Design, train_side_by_side
 from gaszoo.papers.study import Study
 from gaszoo.scenarios.builtin import demo_case
 from gaszoo.training.metrics import relative_error
+from gaszoo.training.module import ZooModule
 from gaszoo.zoo.loading import load
 
 _DEPTHS = (6, 8, 10, 12)
-_BASELINES = ("lstm", "gcn-lstm", "no-gate")
+_BASELINES: dict[str, Variant] = {"lstm": "lstm", "gcn-lstm": "gcn_lstm", "no-gate": "no_gate"}
+_WHOLE = "depth-12"
 # By event: the command, its value before and after, and the element and its neighbouring pipe.
 _EVENTS = {
     "compressor start": ("station.running", 0, [1] * 8, "station", "inland"),
@@ -31,25 +36,10 @@ _EVENTS = {
 
 def rebuild(study: Study) -> None:
     network, scenarios = study.pick(("demo", 3), ("demo", 600), ("paper", 2508))
-    data = SurrogateData(network, scenarios=scenarios, batch_size=study.pick(34, 34, 1))
+    data = SurrogateData(network, scenarios=scenarios, batch_size=study.pick(34, 255, 1))
     data.setup("fit")
     data.setup("test")
-    sized = study.pick(
-        ["--data.scenarios=3", "--trainer.max_steps=2"],
-        ["--trainer.max_epochs=1", "--trainer.limit_val_batches=20"],
-        [],
-    )
-    if study.size == "full":
-        changes = {f"depth-{d}": f"--trainer.callbacks.depths=[{d}]" for d in _DEPTHS}
-        changes |= {name: f"--model.net.variant={name.replace('-', '_')}" for name in _BASELINES}
-        runs = {name: ["--config=surrogate-6h-paper-full", c] for name, c in changes.items()}
-        # The baselines are compared with the run that was trained as they were.
-        whole = "depth-12"
-    else:
-        whole = "6h-paper"
-        names = [*(f"depth-{depth}" for depth in _DEPTHS), *_BASELINES, whole]
-        runs = {name: [f"--config=surrogate-{name}", *sized] for name in names}
-    models: dict[str, Any] = study.train(runs)
+    models: dict[str, Any] = _trained(study, data)
     shipped = ["surrogate-6h-paper"] * (network == "demo") + ["surrogate-6h"]
     models |= {name: load(name) for name in shipped}
 
@@ -58,7 +48,11 @@ def rebuild(study: Study) -> None:
     errors["last value held"] = _errors(lambda w: torch.from_numpy(w.history[:, -1:]), windows)
     table = pd.DataFrame(
         {
-            name: {f"{q}_median_pct": np.median(e) for q, e in found.items()}
+            name: {
+                f"{quantity}_{label}_pct": np.percentile(values, percent)
+                for quantity, values in found.items()
+                for label, percent in (("median", 50), ("p95", 95))
+            }
             for name, found in errors.items()
         }
     ).T
@@ -75,10 +69,37 @@ def rebuild(study: Study) -> None:
             table.loc[name, "ms"] = 1e3 * min(
                 timeit.repeat(partial(model.net.states, one), number=1, repeat=5)
             )
-    compared = [*_BASELINES, whole, *extra]
-    study.table("table-2", f"Baselines; {whole} is the full model", table.loc[compared])
+    compared = [*_BASELINES, _WHOLE, *extra]
+    study.table("table-2", f"Baselines; {_WHOLE} is the full model", table.loc[compared])
     study.figure("figure-9", _box_plots({name: errors[name] for name in compared}))
     study.table("gate", "Command share (Eq. 15) on the demo network", _gate_at_events())
+
+
+def _trained(study: Study, data: SurrogateData) -> dict[str, ZooModule]:
+    """The baselines roll as deep as the full model, so that only their networks differ."""
+    designs = {f"depth-{depth}": Design("full", depth, study.seed) for depth in _DEPTHS}
+    designs |= {name: Design(kind, _DEPTHS[-1], study.seed) for name, kind in _BASELINES.items()}
+    if study.size == "long":
+        by_folder = {study.run_folder(name) / "model": design for name, design in designs.items()}
+        due = {folder: design for folder, design in by_folder.items() if not _has_stopped(folder)}
+        if due:
+            train_side_by_side(due, data)
+        return study.trained(designs)
+    sized = study.pick(
+        ["--config=surrogate-depth-12", "--data.scenarios=3", "--trainer.max_steps=2"],
+        ["--config=surrogate-depth-12", "--trainer.max_epochs=1", "--trainer.limit_val_batches=20"],
+        ["--config=surrogate-6h-paper-full"],
+    )
+    return study.train(
+        {
+            name: [*sized, f"--model.net.variant={kind}", f"--trainer.callbacks.depths=[{depth}]"]
+            for name, (kind, depth, _) in designs.items()
+        }
+    )
+
+
+def _has_stopped(folder: Path) -> bool:
+    return (folder / "model.json").is_file() and load(folder).card["stopped_improving"]
 
 
 @torch.no_grad()

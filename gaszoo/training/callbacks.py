@@ -17,6 +17,9 @@ from gaszoo.training.module import ZooModule
 from gaszoo.training.saved import Saved, write_saved
 from gaszoo.training.schedule import share_done
 
+# Enough to feed a forecast back once.
+_TRIAL_DEPTH = 2
+
 
 def run_folder(trainer: Trainer) -> Path:
     """Where a run keeps its files. A trial run has its own folder, so that it replaces nothing."""
@@ -27,7 +30,7 @@ def run_folder(trainer: Trainer) -> Path:
 
 
 class RolloutDepth(Callback):
-    """Lengthen the training rollout as training goes on.
+    """Lengthen the training rollout as training goes on. A `fast_dev_run` trains on two steps.
 
     Args:
         depths: Steps to roll out, in order.
@@ -44,7 +47,10 @@ class RolloutDepth(Callback):
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         done = share_done(trainer)
         begun = sum(done is None or start <= done for start in self.starts)
-        cast(ZooModule, pl_module).rollout_depth = self.depths[begun - 1]
+        depth = self.depths[begun - 1]
+        if getattr(trainer, "fast_dev_run", False):
+            depth = min(depth, _TRIAL_DEPTH)
+        cast(ZooModule, pl_module).rollout_depth = depth
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         cast(ZooModule, pl_module).rollout_depth = None

@@ -40,7 +40,7 @@ def quiet_trainer(progress: bool, *callbacks: Callback, **options: Any) -> Itera
     levels = [logger.level for logger in loggers]
     with torch.random.fork_rng(devices=[]), torch.enable_grad(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="lightning")
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)
         try:
             for logger in loggers:
                 logger.setLevel(logging.ERROR)
@@ -110,7 +110,7 @@ def adapt(module: ZooModule, data: LightningDataModule) -> None:
     """Fit the network's scalers and sizes. Any new layers are seeded, as the training is."""
     data.setup("fit")
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)
         module.net.adapt(data.train_dataloader().dataset)
 
 

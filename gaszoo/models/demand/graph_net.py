@@ -99,7 +99,11 @@ class GraphNet(Fitted, DemandNet):
     def _with_dropout(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and standard deviation [B, horizon, users] of 100 passes with dropout."""
         hidden = self._hidden(inputs).repeat(_PASSES, 1)
-        passes = self._restored(self._scaled(hidden, True)).unflatten(0, (_PASSES, -1))
+        # Drawn on the CPU, so that a forecast is the same on every device.
+        kept = nn.functional.dropout(torch.ones_like(hidden, device="cpu"), _DROPOUT)
+        passes = self._restored(self._scaled(hidden * kept.to(hidden), False)).unflatten(
+            0, (_PASSES, -1)
+        )
         return passes.mean(dim=0), passes.std(dim=0)
 
     def forecast_and_loss(self, batch: WindowBatch) -> tuple[Tensor, Tensor]:
@@ -120,7 +124,7 @@ class GraphNet(Fitted, DemandNet):
             history.interpolate().bfill()[-LOOKBACK:].to_numpy(), device=self.edges.device
         )
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
+            torch.default_generator.manual_seed(0)
             mean, deviation = (
                 x[0, :, :, None].cpu().numpy() for x in self._with_dropout(inputs[None])
             )

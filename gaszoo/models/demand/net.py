@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gaszoo.errors import InputError
 from gaszoo.models.demand.panel import Panel
 from gaszoo.training.architecture import Architecture
 
@@ -81,6 +82,16 @@ class DemandNet(Architecture):
 
     def note_errors(self, errors: Tensor, names: tuple[str, ...]) -> None:
         """Told its errors [B, leads] after each validation of daily load, to set intervals by."""
+
+    def online_parameters(self) -> list[nn.Parameter]:
+        """Those that `OnlineUpdate` may tune as days come in."""
+        raise InputError(
+            "online updating needs a network with an increment head, as in load-40d-paper"
+        )
+
+    def increment_errors(self, batch: Any) -> tuple[Tensor, Tensor]:
+        """For `OnlineUpdate`: the errors in each row's first increment, and the true increments."""
+        raise NotImplementedError
 
 
 def pinball_loss(quantiles: Tensor, batch: EvidenceBatch) -> Tensor:

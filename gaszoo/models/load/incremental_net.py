@@ -161,6 +161,11 @@ class IncrementalNet(DemandNet):
             increment = load - history[:, -1]
         return NextDay(load, increment, outputs[:, 1:])
 
+    def online_parameters(self) -> list[nn.Parameter]:
+        if not self.has_increments:
+            return super().online_parameters()
+        return list(self.increment_head.parameters())
+
     def increment_errors(self, batch: DaysBatch) -> tuple[Tensor, Tensor]:
         """Eq. 12 on each row's first day, signed, and the true increments."""
         features, history = self._inputs(batch)

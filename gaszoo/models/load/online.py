@@ -1,14 +1,14 @@
 """The daily-load paper's online updating (section 2.4), as a callback for `gaszoo test`."""
 
 from collections import deque
-from typing import Any
+from typing import Any, cast
 
 import torch
 from lightning import Callback, LightningModule, Trainer
+from lightning_utilities import apply_to_collection
 from torch import Tensor
 
-from gaszoo.errors import InputError
-from gaszoo.models.load.incremental_net import DaysBatch
+from gaszoo.models.demand.net import DemandNet
 
 
 class OnlineUpdate(Callback):
@@ -26,15 +26,16 @@ class OnlineUpdate(Callback):
     def __init__(
         self, threshold: float = 0.5, patience: int = 2, steps: int = 5, learning_rate: float = 3e-4
     ) -> None:
-        self.threshold, self.patience, self.steps, self.learning_rate = (
-            threshold,
-            patience,
-            steps,
-            learning_rate,
-        )
-        self.recent: deque[DaysBatch] = deque(maxlen=4 * patience)
+        self.threshold = threshold
+        self.patience = patience
+        self.steps = steps
+        self.learning_rate = learning_rate
+        self.recent: deque[Any] = deque(maxlen=4 * patience)
         self.residuals: list[float] = []
         self.updates = 0
+
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._tuned = cast(DemandNet, pl_module.net).online_parameters()
 
     def on_test_batch_end(
         self,
@@ -45,27 +46,20 @@ class OnlineUpdate(Callback):
         *_: Any,
         **__: Any,
     ) -> None:
-        net: Any = pl_module.net
-        if not getattr(net, "has_increments", False):
-            raise InputError("online updating needs load-40d-paper's increment head")
+        net = cast(DemandNet, pl_module.net)
         with torch.inference_mode(False), torch.enable_grad():
-            self.recent.append(
-                DaysBatch._make(x.clone() if isinstance(x, Tensor) else x for x in batch)
-            )
+            self.recent.append(apply_to_collection(batch, Tensor, Tensor.clone))
             error, true = net.increment_errors(self.recent[-1])
             self.residuals.append((error.abs().mean() / true.abs().mean()).item())
-            if (
-                len(self.residuals) >= self.patience
-                and min(self.residuals[-self.patience :]) > self.threshold
-            ):
+            latest = self.residuals[-self.patience :]
+            if len(latest) == self.patience and min(latest) > self.threshold:
                 self._update(net)
 
-    def _update(self, net: Any) -> None:
-        head = list(net.increment_head.parameters())
-        optimizer = torch.optim.Adam(head, self.learning_rate)
+    def _update(self, net: DemandNet) -> None:
+        optimizer = torch.optim.Adam(self._tuned, self.learning_rate)
         for _ in range(self.steps):
             optimizer.zero_grad()
             errors = torch.cat([net.increment_errors(batch)[0] for batch in self.recent])
-            (errors**2).mean().backward(inputs=head)
+            (errors**2).mean().backward(inputs=self._tuned)
             optimizer.step()
         self.updates += 1

@@ -12,8 +12,8 @@ from gaszoo.models.surrogate.window import HISTORY_ROWS, Window
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 
-_NODE_KINDS = ("source", "user", "junction")
-_LINK_KINDS = ("pipe", "compressor", "regulator", "resistor", "valve", "short_pipe")
+NODE_KINDS = ("source", "user", "junction")
+LINK_KINDS = ("pipe", "compressor", "regulator", "resistor", "valve", "short_pipe")
 
 
 class NetworkStates(NamedTuple):
@@ -45,6 +45,7 @@ class NetworkBatch(NamedTuple):
             pressure in bar, set flow in kg/s, and set ratio. Each is 0 where it is not commanded.
         history: The states of the H rows.
         truth: The states of the T rows, except in a forecast.
+        topology: Equal for networks with the same elements, in the same order and places.
     """
 
     edge_index: Tensor
@@ -55,6 +56,7 @@ class NetworkBatch(NamedTuple):
     link_commands: Tensor
     history: NetworkStates
     truth: NetworkStates | None
+    topology: str
     arrays: _Unmoved
 
     @property
@@ -82,6 +84,7 @@ def batch_of(window: Window) -> NetworkBatch:
         *_commands(window),
         split_states(network, _tensor(window.history)),
         None if window.truth is None else split_states(network, _tensor(window.truth)),
+        network.topology.hex(),
         _Unmoved(window),
     )
 
@@ -113,10 +116,10 @@ def joined_states(network: Network, states: NetworkStates) -> Tensor:
 @torch.inference_mode(False)  # what a forecast caches must serve a later training
 def _graph(network: Network) -> tuple[Tensor, Tensor, Tensor]:
     node, link = network.node, network.link
-    nodes = [*(node["kind"] == kind for kind in _NODE_KINDS), node["elevation_m"] / 1e3]
+    nodes = [*(node["kind"] == kind for kind in NODE_KINDS), node["elevation_m"] / 1e3]
     is_pipe = link["kind"] == "pipe"
     sizes = is_pipe * link["length_km"], is_pipe * link["diameter_mm"] / 1e3
-    links = [*(link["kind"] == kind for kind in _LINK_KINDS), *sizes]
+    links = [*(link["kind"] == kind for kind in LINK_KINDS), *sizes]
     edge_index = torch.tensor(np.stack([network.link_from, network.link_to]), dtype=torch.int64)
     return edge_index, _tensor(np.column_stack(nodes)), _tensor(np.column_stack(links))
 

@@ -31,17 +31,26 @@ class SurrogateNet(Architecture):
     def forward(self, batch: NetworkBatch) -> NetworkStates:
         """The states of the T rows after the history."""
 
+    def states_and_loss(self, batch: NetworkBatch) -> tuple[NetworkStates, Tensor | None]:
+        """What `forward` gives, and a loss of its own. With None, the task's loss is used."""
+        return self(batch), None
+
     def forecast_and_loss(self, batch: NetworkBatch) -> tuple[Tensor, Tensor | None]:
-        """States [B, T, S], and a loss of its own. With None, the task's loss is used."""
-        return joined_states(batch.window.network, self(batch)), None
+        """The same, with the states as rows [B, T, S]."""
+        states, loss = self.states_and_loss(batch)
+        return joined_states(batch.window.network, states), loss
 
     def states(self, window: Window) -> Tensor:
         """The forecast [B, T, S] of cases that no Trainer has moved or cast."""
+        return self.forecast_and_loss(self.batch_for(window))[0]
+
+    def batch_for(self, window: Window) -> NetworkBatch:
+        """The cases on the device of the weights, and in their precision."""
         weights = next(self.parameters())
         batch = apply_to_collection(
             batch_of(window), Tensor, lambda x: x.to(weights.dtype) if x.is_floating_point() else x
         )
-        return self.forecast_and_loss(move_data_to_device(batch, weights.device))[0]
+        return move_data_to_device(batch, weights.device)
 
     def contributions(self, window: Window) -> Tensor:
         """For `gate_shares`: sizes [2, T, nodes + links] of its history and command terms."""

@@ -3,7 +3,7 @@
 Hidden tensors are [time, B, graph nodes, width].
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,11 +12,17 @@ from torch import Tensor, nn
 from torch_geometric.nn import GCNConv
 
 from gaszoo.errors import InputError
-from gaszoo.models.surrogate.batch import NetworkBatch, NetworkStates, split_states
-from gaszoo.models.surrogate.graph import TYPES, Graph, graph_of, graph_values
+from gaszoo.models.surrogate.batch import NetworkBatch, NetworkStates
+from gaszoo.models.surrogate.graph import (
+    TYPES,
+    Graph,
+    graph_commands,
+    graph_of,
+    graph_states,
+    network_states,
+)
 from gaszoo.models.surrogate.net import SurrogateNet
 from gaszoo.models.surrogate.window import HISTORY_ROWS, Window
-from gaszoo.network.network import Network
 from gaszoo.training.scalers import Fitted, MinMax
 
 Variant = Literal["full", "no_gate", "gcn_lstm", "lstm"]
@@ -40,6 +46,11 @@ def _by_type(values: Tensor, graph: Graph, features: list[int]) -> list[Tensor]:
     return [part.reshape(*part.shape[:-1], n, f) for part, n, f in shapes]
 
 
+def _extremes(values: Tensor) -> list[np.ndarray]:
+    """Of each column of [B, rows, n], without the blanks."""
+    return [extreme.reduce(values.cpu().numpy(), (0, 1)) for extreme in (np.fmin, np.fmax)]
+
+
 class Encoder(nn.Module):
     """Eq. 2 to 5 and 8 to 10: an MLP per type, scattered to the graph, then one shared GCN."""
 
@@ -48,9 +59,9 @@ class Encoder(nn.Module):
         self.typed, self.width, self.widest = typed, width, max(features)
         sizes = dict(zip(TYPES, features, strict=True)) if typed else {"any": self.widest}
         self.mlps = nn.ModuleDict({kind: _mlp(n, width, width) for kind, n in sizes.items() if n})
-        self.gcn = GCNConv(width, width, bias=False) if spatial else None
+        self.gcn = GCNConv(width, width, normalize=False, bias=False) if spatial else None
 
-    def forward(self, parts: list[Tensor], edges: Tensor) -> Tensor:
+    def forward(self, parts: list[Tensor], graph: Graph) -> Tensor:
         if self.typed:
             codes = [
                 self.mlps[kind](x) if kind in self.mlps else x.new_zeros(*x.shape[:-1], self.width)
@@ -60,7 +71,9 @@ class Encoder(nn.Module):
         else:
             padded = [nn.functional.pad(x, (0, self.widest - x.shape[-1])) for x in parts]
             hidden = self.mlps["any"](torch.cat(padded, dim=2))
-        return torch.tanh(hidden if self.gcn is None else self.gcn(hidden, edges))
+        if self.gcn is not None:
+            hidden = self.gcn(hidden, graph.edges, graph.edge_weights)
+        return torch.tanh(hidden)
 
 
 class PaperNet(Fitted, SurrogateNet):
@@ -80,6 +93,7 @@ class PaperNet(Fitted, SurrogateNet):
     ) -> None:
         super().__init__()
         self.typed, self.trend_weight = variant in ("full", "no_gate"), trend_weight
+        self._graphs: dict[Hashable, Graph] = {}
         self.register_buffer("topology", torch.zeros(0, dtype=torch.uint8))
         self.state_scaler, self.command_scaler = MinMax(log=True), MinMax(log=True)
         both = [s + c for s, c in zip(_STATES, _COMMANDS, strict=True)]
@@ -92,46 +106,65 @@ class PaperNet(Fitted, SurrogateNet):
         self.refine = nn.ModuleDict({k: nn.LSTM(width, width) for k, n in outputs.items() if n})
         self.decode = nn.ModuleDict({k: _mlp(width, width, n) for k, n in outputs.items() if n})
 
-    def fits(self, network: Network) -> bool:
-        return bytes(self.topology.tolist()) == network.topology
+    def fits(self, batch: NetworkBatch) -> bool:
+        """Whether it was trained on the batch's network."""
+        return bytes(self.topology.tolist()).hex() == batch.topology
+
+    def graph(self, batch: NetworkBatch) -> Graph:
+        """The last one is kept, since every batch has the same."""
+        key = batch.topology, batch.nodes.dtype, batch.nodes.device
+        if key not in self._graphs:
+            self._graphs = {key: graph_of(batch)}
+        return self._graphs[key]
 
     def adapt(self, batches: Iterable[NetworkBatch]) -> None:
         """Fit the normalisation to training windows, unless it is already their network's."""
-        extremes: tuple[list[np.ndarray], list[np.ndarray]] = [], []
-        networks = set()
+        states = []
+        commands = []
+        topologies = set()
         for batch in batches:
-            window = batch.window
-            networks.add(window.network)
-            if self.fits(window.network):
+            topologies.add(batch.topology)
+            if self.fits(batch):
                 return
-            if len(networks) > 1:
+            if len(topologies) > 1:
                 raise InputError("the paper's model trains on one network; set --data.network")
-            for kept, values in zip(extremes, graph_values(window), strict=True):
-                kept += [np.fmin.reduce(values, (0, 1)), np.fmax.reduce(values, (0, 1))]
-        self.state_scaler.fit(np.array(extremes[0]))
-        self.command_scaler.fit(np.array(extremes[1]))
-        self.topology = self.topology.new_tensor(list(networks.pop().topology))
+            graph = self.graph(batch)
+            states += _extremes(graph_states(graph, batch))
+            commands += _extremes(graph_commands(graph, batch))
+        self.state_scaler.fit(np.array(states))
+        self.command_scaler.fit(np.array(commands))
+        self.topology = self.topology.new_tensor(list(bytes.fromhex(topologies.pop())))
 
     def forward(self, batch: NetworkBatch) -> NetworkStates:
         """NaN where the paper forecasts nothing."""
-        return split_states(batch.window.network, self.states(batch.window))
+        return self.states_and_loss(batch)[0]
 
-    def states(self, window: Window) -> Tensor:
-        return self._states_and_loss(window)[0]
+    def states_and_loss(self, batch: NetworkBatch) -> tuple[NetworkStates, Tensor]:
+        graph = self.graph(batch)
+        known, commands = self.scaled(batch)
+        rolls = self.rolled(graph, known, commands)
+        forecast = self.state_scaler.restore(rolls[:, 0].transpose(0, 1))
+        loss = rolls.new_zeros(()) if batch.truth is None else self.loss(graph, rolls, known)
+        return network_states(graph, forecast), loss
 
-    def forecast_and_loss(self, batch: NetworkBatch) -> tuple[Tensor, Tensor]:
-        """With the published loss, Eq. 23 to 25, at equal weights for types and variables."""
-        return self._states_and_loss(batch.window)
+    def scaled(self, batch: NetworkBatch) -> tuple[Tensor, Tensor]:
+        """The known states and the commands, each [rows, B, n]."""
+        if not self.fits(batch):
+            raise InputError(
+                "these weights fit another network (the shipped ones, gaszoo.demo_case()); "
+                "run finetune on yours first, or use surrogate-6h"
+            )
+        graph = self.graph(batch)
+        states = self.state_scaler(graph_states(graph, batch))
+        commands = self.command_scaler(graph_commands(graph, batch))
+        return states.transpose(0, 1), commands.transpose(0, 1)
 
-    def _states_and_loss(self, window: Window) -> tuple[Tensor, Tensor]:
-        graph = graph_of(window.network)
-        known, commands = self._scaled(window)
-        rolls = torch.stack([roll.states for roll in self._rolls(graph, known, commands)])
-        forecast = self.state_scaler.restore(rolls[:, 0].transpose(0, 1)).cpu().double()
-        states = forecast.new_full((*forecast.shape[:2], window.history.shape[2]), torch.nan)
-        states[..., graph.state_slots] = forecast
-        if window.truth is None:
-            return states, rolls.new_zeros(())
+    def rolled(self, graph: Graph, known: Tensor, commands: Tensor) -> Tensor:
+        """From what `scaled` gives, each roll's states [T, STEPS_OUT, B, n]."""
+        return torch.stack([roll.states for roll in self._rolls(graph, known, commands)])
+
+    def loss(self, graph: Graph, rolls: Tensor, known: Tensor) -> Tensor:
+        """The published loss, Eq. 23 to 25, at equal weights for types and variables."""
         truth = known[HISTORY_ROWS:]
         first = rolls[:, 0] - truth
         # The last roll's second step lies beyond the window.
@@ -141,39 +174,28 @@ class PaperNet(Fitted, SurrogateNet):
             part.mean(dim=(1, 2, 3)) for part in _by_type(squared, graph, _STATES) if part.numel()
         ]
         weight = torch.linspace(0.75, 1.25, len(rolls), device=rolls.device)
-        return states, (weight * torch.stack(by_type).mean(dim=0)).mean()
+        return (weight * torch.stack(by_type).mean(dim=0)).mean()
 
     def contributions(self, window: Window) -> Tensor:
         """Sizes [2, T, nodes + links] of the two terms of Eq. 13, for one case."""
-        graph, network = graph_of(window.network), window.network
-        rolls = self._rolls(graph, *self._scaled(window))
+        batch = self.batch_for(window)
+        graph = self.graph(batch)
+        rolls = self._rolls(graph, *self.scaled(batch))
         terms = torch.stack([torch.stack(roll[1:])[:, 0, 0] for roll in rolls], dim=1)
-        sizes = torch.zeros(*terms.shape[:2], len(network.node) + len(network.link))
+        sizes = torch.zeros(*terms.shape[:2], graph.nodes + graph.links)
         sizes[..., graph.elements] = terms.abs().sum(-1).float().cpu()
         return sizes
 
-    def _scaled(self, window: Window) -> tuple[Tensor, Tensor]:
-        if not self.fits(window.network):
-            raise InputError(
-                "these weights fit another network (the shipped ones, gaszoo.demo_case()); "
-                "run finetune on yours first, or use surrogate-6h"
-            )
-        states, commands = graph_values(window)
-        return self.state_scaler(states).transpose(0, 1), self.command_scaler(commands).transpose(
-            0, 1
-        )
-
     def _rolls(self, graph: Graph, known: Tensor, commands: Tensor) -> Iterator[Roll]:
         """Eq. 21 and 22: each roll's first step is backfilled into the next one's history."""
-        edges = graph.edges.to(known.device)
         parts = _by_type(torch.cat([commands, commands[-1:]]), graph, _COMMANDS)
 
         def encoded(states: Tensor, rows: slice) -> Tensor:
             pairs = zip(_by_type(states, graph, _STATES), parts, strict=True)
-            return self.history([torch.cat([s, c[rows]], dim=-1) for s, c in pairs], edges)
+            return self.history([torch.cat([s, c[rows]], dim=-1) for s, c in pairs], graph)
 
         seen = encoded(known[:HISTORY_ROWS], slice(HISTORY_ROWS))
-        driving = self.commands([part[HISTORY_ROWS:] for part in parts], edges)
+        driving = self.commands([part[HISTORY_ROWS:] for part in parts], graph)
         for step in range(len(commands) - HISTORY_ROWS):
             roll = self._step(graph, seen, driving[step : step + STEPS_OUT])
             yield roll

@@ -79,6 +79,7 @@ def roll_on_cores(batch: Batch, rooms: Sequence[Room] = ()) -> np.ndarray:
 def roll_on_gpu(batch: Batch, device: int) -> np.ndarray:
     """States [B, T, S]."""
     from gaszoo.engine.gpu import run_cases
+    from gaszoo.models.surrogate import gpu_dense  # noqa: F401 - it stands in for `dense`
 
     outcomes = _new_outcomes(batch)
     room = rollout.new_room(batch.shared)
