@@ -16,6 +16,8 @@ from gaszoo.models.surrogate.intervals import Widths, margin
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.results.forecast import Forecast
+from gaszoo.results.linepack import LinePack
+from gaszoo.tables.times import joined_times
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -64,6 +66,12 @@ class NetworkForecast(Forecast):
     @cached_property
     def violations(self) -> pd.DataFrame:
         return list_violations(self.network, self._commands, self._states, self.point.index)
+
+    @cached_property
+    def linepack(self) -> LinePack:
+        """Line pack now, usable and by pressure zone. Its `over_time` runs through the forecast."""
+        times = joined_times(self.history.index[-1:], self._future.index)
+        return LinePack(self.network, np.vstack([self._origin, self._states]), times, now=0)
 
     @property
     def has_intervals(self) -> bool:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.estimation.calibration import Calibration
+from gaszoo.estimation.lacking import Habits, Lacking
 from gaszoo.estimation.offtakes import Offtakes, carried_on, claim_offtakes
 from gaszoo.intake.account import Account
 from gaszoo.intake.leaks import read_leaks
@@ -42,6 +43,7 @@ class Plan(NamedTuple):
     future: pd.DataFrame
     commands: Commands  # in force at the future's rows
     steps: Commands  # at the model's rows: four of history, then at most 30 min apart
+    lacking: Lacking  # the commands that the future left open
 
 
 class Request:
@@ -71,6 +73,9 @@ class Request:
                 )
             refuse_another_gas(network, self.history, is_record=True)
             self._complete, self._to_replay = read_past(network, self.history)
+        longest = self._to_replay or self._complete
+        assert longest is not None
+        self._habits = Habits(network, self.history, longest.logged)
         self._end = self.history.index[-1]
         self._first_future = future
         self._first_read = self._read_future(future)
@@ -108,7 +113,8 @@ class Request:
         if past is not None:
             commands, offtakes = self._read(past, past.values, future, ahead)
             readings = past.values[: past.seen, : layout_of(self.network).states]
-            seen = commands.rows(slice(past.seen))
+            lacking = Lacking(self._habits, commands.seconds, ahead)
+            seen = lacking.filled(commands.rows(slice(past.seen)))
             replay = Replay(self.network, self.physics, self.calibration, seen, readings, offtakes)
             self.past = past._replace(logged=replay.judged(past.logged, past.row_of))
             self.replay = replay
@@ -132,13 +138,7 @@ class Request:
 
     def _plan(self, future: pd.DataFrame, ahead: np.ndarray, even_steps: bool) -> Plan:
         commands, offtakes = self._read(self.past, self._tail, future, ahead)
-        if self.replay is not None and self.replay.is_balanced:
-            missing_kg_s = carried_on(
-                self.replay.missing_kg_s, self.replay.seconds, commands.seconds
-            )
-            commands = offtakes.commanded(commands, missing_kg_s)
-        else:
-            commands = offtakes.commanded(commands)
+        lacking = Lacking(self._habits, commands.seconds, ahead)
         leaks = read_leaks(self.network, future)
         commands = commands.with_leaks(np.pad(leaks, ((len(self._tail), 0), (0, 0))))
         edges = commands.seconds[commands.seconds >= 0]
@@ -146,8 +146,18 @@ class Request:
         if (count + len(edges)) * layout_of(self.network).states > MAX_STATE_VALUES:
             raise InputError(f"future: steps times states pass the limit of {MAX_STATE_VALUES:,}")
         forward = STEP_S * np.arange(count + 1) if even_steps else subdivided(edges)[0]
-        in_force = commands.in_force().rows(slice(len(self._tail), None))
-        return Plan(future, in_force, commands.at(with_history_rows(forward)))
+        # Demand follows its forecast between the future's rows as well.
+        steps = lacking.filled(commands.at(with_history_rows(forward)))
+        at_rows = self._with_offtakes(lacking.filled(commands), offtakes)
+        in_force = at_rows.in_force().rows(slice(len(self._tail), None))
+        return Plan(future, in_force, self._with_offtakes(steps, offtakes), lacking)
+
+    def _with_offtakes(self, commands: Commands, offtakes: Offtakes) -> Commands:
+        replay = self.replay
+        if replay is None or not replay.is_balanced:
+            return offtakes.commanded(commands)
+        missing_kg_s = carried_on(replay.missing_kg_s, replay.seconds, commands.seconds)
+        return offtakes.commanded(commands, missing_kg_s)
 
     def batches(self, plans: list[Plan]) -> Iterator[tuple[list[int], Window]]:
         """Plans with the same times run together."""
