@@ -37,6 +37,15 @@ def guarding_files(options: Namespace) -> Iterator[None]:
         yield
 
 
+def files_named_in(settings: object) -> Iterator[Path]:
+    """The files that any text in these settings leads to, however deep in lists and mappings."""
+    if isinstance(settings, dict | list | tuple):
+        for part in settings.values() if isinstance(settings, dict) else settings:
+            yield from files_named_in(part)
+    elif isinstance(settings, str | Path) and settings:
+        yield from _files_at(Path(settings))
+
+
 def quantile_path(output: str, level: float) -> Path:
     """Where `forecast --quantiles` writes one of them."""
     return Path(output).with_stem(f"{Path(output).stem}-q{level:g}")

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from contextlib import ExitStack
 from functools import partial
 from importlib import resources
 from pathlib import Path
@@ -21,6 +22,7 @@ from lightning.pytorch.cli import (
 from lightning.pytorch.loggers import CSVLogger
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from gaszoo.cli.outputs import files_named_in
 from gaszoo.errors import InputError, located, suggest
 from gaszoo.files import check_writable, protecting, read_yaml
 from gaszoo.training.callbacks import LatestCheckpoint, LeadTimeErrors, SaveModel, run_folder
@@ -31,6 +33,14 @@ from gaszoo.zoo.loading import load
 from gaszoo.zoo.registry import models, plugins
 
 _log = logging.getLogger("lightning.pytorch")
+# In a run's folder: what each command writes, and what a logger does.
+_WRITTEN = {
+    "fit": "model/model.json",
+    "validate": "errors_by_lead.csv",
+    "test": "errors_by_lead.csv",
+    "predict": "predictions.parquet",
+}
+_LOGGED = ("metrics.csv", "hparams.yaml")
 
 
 def recipes() -> dict[str, Path]:
@@ -59,15 +69,17 @@ class ZooCLI(LightningCLI):
     def __init__(self, arguments: list[str]) -> None:
         self.recipe: str | None = None
         self.predictions = WritePredictions()
-        super().__init__(
-            ZooModule,
-            LightningDataModule,
-            subclass_mode_model=True,
-            subclass_mode_data=True,
-            auto_configure_optimizers=False,
-            parser_kwargs={"prog": "gaszoo"},
-            args=self._with_recipe_paths(arguments),
-        )
+        self.recipe_paths: list[str] = []
+        with ExitStack() as self.guards:
+            super().__init__(
+                ZooModule,
+                LightningDataModule,
+                subclass_mode_model=True,
+                subclass_mode_data=True,
+                auto_configure_optimizers=False,
+                parser_kwargs={"prog": "gaszoo"},
+                args=self._with_recipe_paths(arguments),
+            )
 
     def _with_recipe_paths(self, arguments: list[str]) -> list[str]:
         words = [
@@ -80,6 +92,7 @@ class ZooCLI(LightningCLI):
             if before in ("--config", "-c"):
                 self.recipe = self.recipe or Path(word).stem
                 first, *overlays = _with_bases(word)
+                self.recipe_paths += [first, *overlays]
                 resolved += [first, *(part for path in overlays for part in ("--config", path))]
             else:
                 resolved.append(word)
@@ -157,8 +170,8 @@ class ZooCLI(LightningCLI):
             _log.info(f"Using the shipped weights of {weights}; pass --weights for others.")
         if weights is not None:
             self.model.adopt(load(weights))
+        self._guard_files(weights)
         if self.subcommand == "fit":
-            self._check_output(weights)
             self.model.card = {"recipe": self.recipe, "half_precision": options["half"]}
             # A resumed run keeps what its checkpoint says.
             if options["ckpt_path"] is None:
@@ -172,11 +185,20 @@ class ZooCLI(LightningCLI):
         elif options["lr_scheduler"] is not None:
             raise InputError("--lr_scheduler needs --optimizer")
 
-    def _check_output(self, weights: str | None) -> None:
-        """Before any training, and before the model that it starts from could be replaced."""
-        if self.trainer.is_global_zero:
-            with protecting([Path(weights) / "model.json"] if weights else []):
-                check_writable(run_folder(self.trainer) / "model" / "model.json")
+    def _guard_files(self, weights: str | None) -> None:
+        """Before any work: the run's files can be written, and none of them is an input."""
+        data = self.config[str(self.subcommand)]["data"].as_dict()
+        inputs = files_named_in([self.recipe_paths, weights, data])
+        self.guards.enter_context(protecting(inputs))
+        if not self.trainer.is_global_zero:
+            return
+        folder = run_folder(self.trainer)
+        check_writable(folder / _WRITTEN[str(self.subcommand)])
+        if getattr(self.trainer, "fast_dev_run", False):
+            return
+        # Lightning writes these itself, past our own guards.
+        for name in ("config.yaml", *(_LOGGED if self.trainer.loggers else ())):
+            check_writable(folder / name)
 
     def _newest_checkpoint(self) -> str | None:
         found = Path(self.trainer.default_root_dir).glob("**/*.ckpt")

@@ -17,6 +17,7 @@ from gaszoo.models.demand.response import response_ahead
 from gaszoo.models.demand.weather import complete_weather
 from gaszoo.tables.calendar import HOLIDAYS, WEEKDAYS
 from gaszoo.tables.io import write_table
+from gaszoo.training.one_thread import on_one_thread
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -109,7 +110,8 @@ def explain(
             view.drivers[panel.seen :, :, columns * (not is_kept)] = np.nan
         if recent:
             return model.forecast_panel(view, asked, network, capacity).point.to_numpy()
-        return _long_run(model, view)[asked.steps] * asked.factor
+        with on_one_thread():
+            return _long_run(model, view)[asked.steps] * asked.factor
 
     def forecasts(masks: np.ndarray) -> np.ndarray:
         return np.stack([points(tuple(mask > 0)).T.ravel() for mask in masks])

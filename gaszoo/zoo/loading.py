@@ -46,12 +46,13 @@ def load(
         except Exception as error:  # settings of any shape reach any layer's constructor
             raise InputError(f"model.json is damaged: {type(error).__name__}: {error}") from None
         _check_numbers(saved.architecture_settings, type(module.net))
+        _check_numbers(saved.module_settings, module_class)
         return module.eval()
 
 
-def _check_numbers(settings: dict[str, Any], architecture: type) -> None:
+def _check_numbers(settings: dict[str, Any], built: type) -> None:
     """A setting that a constructor only stores would otherwise fail at the first forecast."""
-    for name, parameter in inspect.signature(architecture).parameters.items():
+    for name, parameter in inspect.signature(built).parameters.items():
         is_numeric = parameter.annotation in (int, float, bool)
         if is_numeric and not isinstance(settings.get(name, 0), int | float):
             raise InputError(f"model.json is damaged: its {name} is not a number")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from functools import partial
 from numbers import Real
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -28,8 +28,19 @@ from gaszoo.models.demand.weather import with_derived_drivers
 from gaszoo.models.demand.weather_error import USUAL, Archive, Source, WeatherError
 from gaszoo.network.network import Network
 from gaszoo.training.module import Comparison, ZooModule
+from gaszoo.training.one_thread import on_one_thread
 
 _SERIES_AT_ONCE = 32
+# With fewer series than this, the arrays are too small to share between threads.
+_SERIES_WORTH_THREADS = 200
+
+
+class _KeptCalendar(TypedDict, total=False):
+    """The keywords of `forecast` that fine-tuning keeps."""
+
+    country: str | None
+    timezone: str | None
+    start_hour: float | None
 
 
 class Demand(ZooModule):
@@ -46,6 +57,12 @@ class Demand(ZooModule):
     architectures: ClassVar[Mapping[str, str]] = {
         "MixerNet": "gaszoo.models.demand.mixer_net",
         "GraphNet": "gaszoo.models.demand.graph_net",
+    }
+    fitted_types: ClassVar[Mapping[str, Any]] = {
+        "calendar": _KeptCalendar,
+        "capacity": dict[str, float],
+        "tunings": dict[str, Tuning],
+        "weather_error": WeatherError | None,
     }
     baseline_name = "seasonal_naive"
     pace: ClassVar[Pace] = HOURLY
@@ -172,7 +189,8 @@ class Demand(ZooModule):
         """The tables of `forecast`, screened, and with the weather's error."""
         require_weather(weather, weather_archive)
         reading = self.reading(**keywords)
-        panel, asked, binding = read_panel(history, future, self.pace, reading, self.reads)
+        with on_one_thread():
+            panel, asked, binding = read_panel(history, future, self.pace, reading, self.reads)
         error = self.weather_error or USUAL
         if weather_archive is not None:
             archive = Archive(weather_archive, history, binding, self.pace, reading, asked.account)
@@ -203,6 +221,10 @@ class Demand(ZooModule):
 
     def predict_panel(self, panel: Panel, network: Network | None = None) -> Prediction:
         """Each series' quantiles for the steps after a panel's history."""
+        with on_one_thread(len(panel.names) < _SERIES_WORTH_THREADS):
+            return self._predicted(panel, network)
+
+    def _predicted(self, panel: Panel, network: Network | None) -> Prediction:
         net: Any = self.net
         if self.reads == "demand":
             return predict_together(panel, net.quantiles)
@@ -217,7 +239,8 @@ class Demand(ZooModule):
     def quantiles(self, evidence: Evidence, names: list[str]) -> np.ndarray:
         """[series, leads, LEVELS]"""
         was_training = self.training
-        self.eval()
+        if was_training:
+            self.eval()
         weights = next(self.parameters())
         quantiles = np.empty((*evidence.base.shape, len(self.net.levels)), np.float32)
         no_truth = [torch.empty(0)] * 3
@@ -226,7 +249,8 @@ class Demand(ZooModule):
             tensors = [torch.as_tensor(part[some]).to(weights) for part in evidence]
             batch = EvidenceBatch._make([*tensors, *no_truth, tuple(names[some])])
             quantiles[some] = self.net(batch).float().cpu().numpy()
-        self.train(was_training)
+        if was_training:
+            self.train()
         return quantiles
 
 
