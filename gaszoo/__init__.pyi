@@ -8,6 +8,9 @@ from .formats.read import read_network as read_network
 from .network.gas import Gas as Gas
 from .network.network import Network as Network
 from .operations.what_if import what_if as what_if
+from .results.finding_plots import plot_detectable_leaks as plot_detectable_leaks
+from .results.finding_plots import plot_findings as plot_findings
+from .results.finding_plots import plot_meters as plot_meters
 from .results.forecast import Forecast as Forecast
 from .results.plots import plot_gate as plot_gate
 from .scenarios.builtin import demo_case as demo_case

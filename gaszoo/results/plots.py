@@ -67,13 +67,18 @@ def draw_curve(
     style = "o--" if len(point) <= 24 else "-"
     axes.plot(point, style, color="tab:orange", markersize=4, label="forecast")
     axes.axvline(history.index[-1], color="0.8", linewidth=1, zorder=0)
-    locator = dates.AutoDateLocator(tz=times.tz, minticks=3, maxticks=7)
-    axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(
-        dates.ConciseDateFormatter(locator, tz=times.tz, show_offset=False)
-    )
-    axes.ticklabel_format(axis="y", useOffset=False)
+    time_axis(axes, times)
     axes.set_title(plain(name), fontsize=10)
+
+
+def time_axis(axes: Axes, times: pd.DatetimeIndex, most_ticks: int = 7) -> None:
+    """Short labels in the times' own zone, and plain numbers up the side."""
+    locator = dates.AutoDateLocator(tz=times.tz, minticks=2, maxticks=most_ticks)
+    axes.xaxis.set_major_locator(locator)
+    formatter = dates.ConciseDateFormatter(locator, tz=times.tz, show_offset=False)
+    formatter.formats[2] = formatter.zero_formats[2] = formatter.zero_formats[3] = "%d %b"
+    axes.xaxis.set_major_formatter(formatter)
+    axes.ticklabel_format(axis="y", useOffset=False)
     axes.spines[["top", "right"]].set_visible(False)
 
 
