@@ -29,12 +29,19 @@ _NOT_READ = (
 )
 
 
-def read_nomination(path: PathLike) -> pd.DataFrame:
+def read_nomination(path: PathLike, flow_unit: str | None = None) -> pd.DataFrame:
     """Read a .scn file, as a row per node id.
 
     A node has `inflow_nm3_s` or `inflow_mw`, negative at exits. `min_pressure_bar` and
     `max_pressure_bar` are as at sea level where `min_is_gauge` or `max_is_gauge`.
+
+    Args:
+        path: The file.
+        flow_unit: GasLib's name for the unit of the flows that state none, if it is not m3/s.
     """
+    if flow_unit not in _NM3_S:
+        raise InputError(f"flow_unit is one of {', '.join(filter(None, _NM3_S))}")
+    flow_units = _NM3_S | {None: _NM3_S[flow_unit]}
     with located(path):
         scenarios = parse(Path(path)).findall("scenario")
         if len(scenarios) > 1:
@@ -42,22 +49,25 @@ def read_nomination(path: PathLike) -> pd.DataFrame:
         nodes = [node for scenario in scenarios for node in scenario.findall("node")]
         if not nodes:
             raise InputError("it has no GasLib scenario with nodes")
-        rows = [_inflow(node) | _bounds(node) for node in nodes + scenarios[0].findall("innode")]
+        nodes += scenarios[0].findall("innode")
+        rows = [_inflow(node, flow_units) | _bounds(node) for node in nodes]
         nomination = pd.DataFrame(rows).set_index("id")
         if not nomination.index.is_unique:
             raise InputError(f"{nomination.index[nomination.index.duplicated()][0]} appears twice")
     unread = [place for place in _NOT_READ if scenarios[0].find(place) is not None]
     left_out("the network's own values hold", unread)
+    stated = [flow.get("unit") for flow in scenarios[0].findall("node/flow")]
+    nomination.attrs["lacks_unit"] = flow_unit is None and None in stated
     return nomination
 
 
-def _inflow(node: Element) -> dict[str, Any]:
+def _inflow(node: Element, flow_units: Family) -> dict[str, Any]:
     """Between a lower and an upper bound, the middle."""
     name = node.get("id")
     if node.tag == "node" and node.get("type") not in _SIGNS:
         raise InputError(f"{name} has type '{node.get('type')}', which is not entry or exit")
     sign = _SIGNS.get(node.get("type", ""), 0.0)
-    flows = [converted(node, flow, _NM3_S) for flow in node.findall("flow")]
+    flows = [converted(node, flow, flow_units) for flow in node.findall("flow")]
     powers = [converted(node, power, _MEGAWATTS) for power in node.findall("power")]
     if flows and powers:
         raise InputError(f"{name} is nominated both as a flow and as a power")
