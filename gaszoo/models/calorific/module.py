@@ -56,6 +56,10 @@ class Calorific(ZooModule):
         "TransportNet": "gaszoo.models.calorific.transport_net",
         "TableNet": "gaszoo.models.calorific.table_net",
     }
+    fitted_types: ClassVar[Mapping[str, Any]] = {
+        "calibration": Calibration,
+        "volumes": dict[str, float],
+    }
     baseline_name = "last_value"
 
     def __init__(

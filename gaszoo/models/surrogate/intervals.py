@@ -4,7 +4,7 @@ A state's error is taken to scale with its size plus how far the forecast moves 
 quantiles of that scaled error, at each lead time, are the intervals' widths.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -16,7 +16,14 @@ _NINETY = _COVERED.index(0.9)
 _SIZE_WEIGHTS = (1e-3, 1e-2, 0.1, 1.0, 10.0)
 FEWEST_ERRORS = 20
 
-Widths = dict[str, Any]
+
+class Widths(TypedDict):
+    """One quantity's intervals, as they are saved."""
+
+    size_weight: float
+    typical: float  # the 90% interval's usual half width, relative to the state
+    leads_h: list[float]
+    widths: list[list[float]]  # by lead, for each of `_COVERED`
 
 
 class Errors(NamedTuple):
@@ -45,7 +52,7 @@ def fit_widths(errors: Errors) -> Widths | None:
     leads = len(errors.leads_h)
     if np.isfinite(errors.error).reshape(leads, -1).sum(axis=1).min() < FEWEST_ERRORS:
         return None
-    options = []
+    options: list[Widths] = []
     for weight in _SIZE_WEIGHTS:
         scale = _scale(errors.forecast, errors.origin, weight).reshape(leads, -1)
         widths = np.nanquantile(np.abs(errors.error).reshape(leads, -1) / scale, _COVERED, axis=1).T

@@ -56,6 +56,10 @@ class Surrogate(ZooModule):
         "SolveNet": "gaszoo.models.surrogate.solve_net",
         "PaperNet": "gaszoo.models.surrogate.paper_net",
     }
+    fitted_types: ClassVar[Mapping[str, Any]] = {
+        "calibration": Calibration,
+        "intervals": dict[str, Widths],
+    }
     baseline_name = "last_value"
 
     def __init__(
