@@ -2,7 +2,7 @@
 
 It is given every advantage that clean weeks offer. Line pack's weights on the pressure meters
 and the flow meters' biases are fitted, the residual is whitened, and the threshold is set just
-above anything that the clean weeks reach.
+above anything that the clean weeks reach. It is muted for 2 h after a logged switch.
 """
 
 import numpy as np
@@ -16,6 +16,7 @@ LAGS = 4
 DESIGN_SHARE = 0.01  # the leak that the test is most powerful against, of the throughput
 MARGIN = 1.25  # of the threshold over the clean weeks' highest score
 LEAST_THRESHOLD = np.log(1e4)  # Wald's bound, for one false alarm in 10,000 tests
+MUTED_ROWS = 5  # after a logged switch
 MOST_DEVIATIONS = 4  # so that a lone spike raises no alarm
 
 
@@ -35,6 +36,8 @@ class Balance:
         """At most one leak, with no place."""
         features, imbalance = self._terms(record)
         residual = imbalance - self.correction.predict(features)
+        switches = record.filter(regex=r"\.(?:open|running)$").diff().abs().sum(axis=1)
+        residual[switches.rolling(MUTED_ROWS, min_periods=1).sum().to_numpy()[1:] > 0] = 0
         scores = self._scores(residual)
         columns = ["kind", "element", "since", "noticed", "size"]
         if scores.max() < self.threshold:
@@ -48,14 +51,16 @@ class Balance:
     @staticmethod
     def _terms(record):
         """Per step: what explains a sound imbalance, and the gas that came in and did not leave."""
-        record = record.ffill().bfill()
+        record = record.interpolate().bfill()
         supply = record.filter(regex=r"\.(?:injection|supply)_").sum(axis=1)
         demand = record.filter(like=".demand_")
         imbalance = (supply - demand.sum(axis=1)).rolling(2).mean()
         packing = record.filter(like="pressure_").diff()
-        # A source's flow at a row answers to the slope of its set point just before that row.
-        earlier = record.filter(regex=r"\.set_.*pressure_").diff().shift().fillna(0)
-        features = pd.concat([packing, earlier, demand.rolling(2).mean()], axis=1)
+        swing = demand.sum(axis=1).diff()
+        # Flows are sampled and not averaged, so they also answer to the step before.
+        changes = pd.concat([packing, swing], axis=1)
+        earlier = changes.shift().fillna(0)
+        features = pd.concat([changes, earlier, demand.rolling(2).mean()], axis=1)
         return features.to_numpy()[1:], imbalance.to_numpy()[1:]
 
     @staticmethod

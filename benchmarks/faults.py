@@ -187,14 +187,14 @@ def score_network(label, network, clean, cases, options):
 def summarise(found, forecasts):
     if found:
         groups = pd.DataFrame(found).groupby(["method", "case"], sort=False)
-        summary = groups.median(numeric_only=True)
+        summary = groups.median(numeric_only=True).drop(columns="network", errors="ignore")
         counts = summary.columns.intersection(["named", "by 4 h", "false"])
         summary[counts] = groups[counts].sum(min_count=1)
         summary.insert(0, "networks", groups.size())
         show("Findings: counts, and medians with a miss as infinite", summary.reset_index())
     if forecasts:
         groups = pd.DataFrame(forecasts).groupby("case", sort=False)
-        summary = groups.mean(numeric_only=True)
+        summary = groups.mean(numeric_only=True).drop(columns="network", errors="ignore")
         summary["least covered %"] = groups["covered %"].min()
         show("Forecasts: means over the networks", summary.reset_index())
 

@@ -39,13 +39,16 @@ def still_open(findings: pd.DataFrame) -> pd.DataFrame:
 
 def finding_label(found: Mapping[Hashable, Any]) -> str:
     """A row of findings in a few words."""
-    if found["kind"] == "stale":
-        return "stale data"
-    label = f"{found['kind']} {'near ' * (found['kind'] == 'leak')}{found['element']}"
-    if pd.notna(found["size"]) and found["unit"]:
-        size = f"{rounded(found['size'], 3)} {unit_label(found['unit'])}"
-        return f"{label}: {size}" if found["kind"] == "leak" else f"{label} off by {size}"
-    return f"{label} {'is faulty' if found['kind'] == 'meter' else 'is not as logged'}"
+    kind = found["kind"]
+    element = found["element"]
+    if kind == "stale":
+        return f"stale data at {element}" if element else "stale data"
+    if kind not in ("leak", "meter"):
+        return f"{kind} {element} is not as logged"
+    if pd.isna(found["size"]):
+        return f"leak near {element}" if kind == "leak" else f"meter {element} is faulty"
+    size = f"{rounded(found['size'], 3)} {unit_label(found['unit'])}"
+    return f"leak near {element}: {size}" if kind == "leak" else f"meter {element} off by {size}"
 
 
 def draw_findings(axes: Axes, network: Network, findings: pd.DataFrame) -> None:
