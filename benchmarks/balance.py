@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 LAGS = 4
 DESIGN_SHARE = 0.01  # the leak that the test is most powerful against, of the throughput
 MARGIN = 1.25  # of the threshold over the clean weeks' highest score
-LEAST_THRESHOLD = np.log(1e4)  # Wald's bound, for one false alarm in 10,000 tests
+LEAST_THRESHOLD = np.log(1e6)  # by Wald; a lower one raised false alarms in development
 MUTED_ROWS = 5  # after a logged switch
 MOST_DEVIATIONS = 4  # so that a lone spike raises no alarm
 
