@@ -57,8 +57,8 @@ def _fill_pipes(grid: Grid, rows: np.ndarray, place_bar: np.ndarray, cell_flow: 
             from_bar = rows[row, lanes.end_place[lane]]
             to_bar = rows[row, lanes.end_place[cells + lanes.last_cell[lane]]]
             rise = to_bar**2 - from_bar**2
-            from_bend = count * _squared_rise_per_cell(grid, lane, from_bar, inflow) - rise
-            to_bend = count * _squared_rise_per_cell(grid, lane, to_bar, outflow) - rise
+            from_bend = count * squared_rise_per_cell(grid, lane, from_bar, inflow) - rise
+            to_bend = count * squared_rise_per_cell(grid, lane, to_bar, outflow) - rise
             for layer in range(1, count):
                 along = layer / count
                 line = from_bar**2 + along * rise
@@ -69,7 +69,7 @@ def _fill_pipes(grid: Grid, rows: np.ndarray, place_bar: np.ndarray, cell_flow: 
 
 
 @inner
-def _squared_rise_per_cell(grid: Grid, cell: int, bar: float, flow: float) -> float:
+def squared_rise_per_cell(grid: Grid, cell: int, bar: float, flow: float) -> float:
     """By the momentum equation without inertia."""
     density = gas_at(grid.curve, bar, 1.0).density
     friction = friction_in(grid.coefficients, cell, flow).force

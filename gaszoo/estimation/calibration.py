@@ -1,6 +1,7 @@
 """What fine-tuning learns about one network, kept by element id. Both network models use it."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ class Calibration:
         noise: By meter, its scatter relative to its size.
         offtakes: By unmetered user, its offtake over the metered users' total; or in kg/s
             if no user is metered.
+        faults: Those that still held at the end of the record, as `faults.to_json` gives them.
     """
 
     friction: dict[str, float] = field(default_factory=dict)
@@ -29,6 +31,7 @@ class Calibration:
     offsets: dict[str, float] = field(default_factory=dict)
     offtakes: dict[str, float] = field(default_factory=dict)
     noise: dict[str, float] = field(default_factory=dict)
+    faults: list[dict[str, Any]] = field(default_factory=list)
 
     def log_factors(self, network: Network) -> Tensor | None:
         """[2, pipes] on friction and on volume, or None if the file's values all stand."""

@@ -85,7 +85,7 @@ def missing_offtake(
     for source in np.flatnonzero(
         np.isnan(commands.setpoints[:, : len(layout.terminals), FLOW]).any(0)
     ):
-        options = [sign * misfit[:, slot] for slot, sign in _supply_meters(network, source)]
+        options = [sign * misfit[:, slot] for slot, sign in supply_meters(network, source)]
         flow = next((option for option in options if not np.isnan(option).all()), None)
         if flow is None:
             return None
@@ -99,7 +99,7 @@ def missing_offtake(
     return supplied - gaussian_filter1d(np.gradient(packed_kg, commands.seconds), width)
 
 
-def _supply_meters(network: Network, terminal: int | np.integer) -> list[tuple[int, float]]:
+def supply_meters(network: Network, terminal: int | np.integer) -> list[tuple[int, float]]:
     """The states that equal a terminal's injection: its own, and that of its only link."""
     layout, node = layout_of(network), layout_of(network).terminals[terminal]
     found = [(layout.terminal_flow.start + int(terminal), 1.0)]

@@ -15,6 +15,7 @@ from gaszoo.engine.run import run
 from gaszoo.engine.start import anchored
 from gaszoo.errors import InputError
 from gaszoo.estimation.offtakes import claim_offtakes, unmetered_users
+from gaszoo.estimation.silence import repeated_feed
 from gaszoo.intake import faults
 from gaszoo.intake.columns import fill_slots, slots_of
 from gaszoo.intake.gaps import substituted
@@ -39,6 +40,7 @@ _NOTICEABLE = 4.0  # standard deviations
 def vetted(network: Network, table: pd.DataFrame) -> Logged:
     """The record without its bad readings. Those that drive the network get a substitute."""
     logged = read_logged(network, table)
+    logged = logged.without(repeated_feed(network, logged), Cause.FROZEN)
     seconds = elapsed_seconds(logged.times)
     sign, is_flow = _drivers(network, logged.binding.slot)
     _refuse_negated(logged, sign < 0)

@@ -22,6 +22,7 @@ _FLOW_SLACK = 0.08
 _LEAST_FLOW_SLACK = 0.03
 # No error in a network's file explains a miss of this share of the gauge pressure.
 _GROSS = 0.25
+_LEAST_LEAK = 3e-3
 _MOVED = 2e-4
 _PA_PER_BAR = 1e5
 _GRAVITY_M_S2 = 9.80665
@@ -201,6 +202,7 @@ def _check_flows(network: Network, values: np.ndarray, wrong: np.ndarray) -> boo
     slack = share * passing + 0.02 * min(typical_kg_s, 50) + 1e-6
     broken = np.abs(imbalance) > slack
     is_doubtful = bool(np.isnan(imbalance).any()) and _has_wild_flow(network, values, typical_kg_s)
+    is_doubtful = is_doubtful or _may_leak(imbalance[:, -1], passing[:, -1], terminals[:, -1])
     if not broken.any():
         return is_doubtful
 
@@ -232,6 +234,15 @@ def _check_flows(network: Network, values: np.ndarray, wrong: np.ndarray) -> boo
             else:
                 wrong[row, slot] |= broken[site, row]
     return is_doubtful
+
+
+def _may_leak(imbalance: np.ndarray, passing: np.ndarray, injected: np.ndarray) -> bool:
+    """Whether a site loses a share of the throughput that the other sites' meters would not."""
+    is_off = np.abs(imbalance) > -_LEAST_LEAK * np.nansum(injected.clip(max=0)) + 1e-6
+    if not is_off.any():
+        return False
+    scatter = np.nanmedian(np.abs(imbalance) / (passing + 1e-9))
+    return bool((is_off & (np.abs(imbalance) > 6 * scatter * passing)).any())
 
 
 def _has_wild_flow(network: Network, values: np.ndarray, typical_kg_s: float) -> bool:

@@ -10,6 +10,8 @@ import pandas as pd
 from scipy.ndimage import median_filter
 from scipy.signal import lfilter
 
+from gaszoo.estimation.scales import scatter
+
 LEADS_H = (0.5, 1.0, 2.0, 3.0, 4.5, 6.0)
 _MEMORIES_H = (0.01, 0.25, 0.75, 2.0, 6.0, 24.0)
 _ENOUGH_ROWS = 12
@@ -24,17 +26,11 @@ _LASTING_EVENT = 2.0
 _SIGNIFICANT = 5.0  # chi-squared, for the best of several memories
 
 
-def noise_of(residuals: np.ndarray) -> np.ndarray:
-    """Each meter's scatter from one reading to the next, unmoved by spikes."""
-    steps = np.abs(residuals[1:] - pd.DataFrame(residuals).ffill().to_numpy()[:-1])
-    return np.nan_to_num(pd.DataFrame(steps).median().to_numpy()) * 1.4826 / np.sqrt(2)
-
-
 def spikes_in(residuals: np.ndarray) -> np.ndarray:
     """Lone outliers, however slight. The last row has no later one to judge it by."""
     held = pd.DataFrame(residuals).ffill().bfill().fillna(0).to_numpy()
     calm = median_filter(held, (5, 1), mode="nearest")
-    found = np.abs(residuals - calm) > 6 * noise_of(residuals) + 2 * _SLIGHT
+    found = np.abs(residuals - calm) > 6 * scatter(residuals) + 2 * _SLIGHT
     return found & (len(residuals) >= _ENOUGH_ROWS)
 
 
@@ -48,7 +44,7 @@ def gross_spikes(
     departure = _off_median(residuals)
     least = np.where(is_pressure, _GROSS_PRESSURE, _GROSS_FLOW)
     if len(residuals) >= _ENOUGH_ROWS:
-        least = least + 6 * noise_of(residuals)
+        least = least + 6 * scatter(residuals)
     else:
         least = least + _UNSETTLED
     found = np.abs(departure) > least
@@ -131,7 +127,7 @@ def lasting_residual(residuals: np.ndarray, seconds: np.ndarray, noise: np.ndarr
     # The fitted drift may have taken up most of a jump, which makes the rest no less certain.
     jump = np.nan_to_num(recent - pd.DataFrame(residuals[-_ENOUGH_ROWS:]).median().to_numpy())
     surprise = np.maximum(news**2, jump**2 * (jump * news > 0))
-    believed = np.clip(1 - (3 * noise_of(residuals) + _SLIGHT) ** 2 / (surprise + 1e-30), 0, 1)
+    believed = np.clip(1 - (3 * scatter(residuals) + _SLIGHT) ** 2 / (surprise + 1e-30), 0, 1)
     confirmed = (believed[0] > 0) | ((believed[1] > 0.5).sum() > 1)
     return expected + news[1] * believed[1] * confirmed
 

@@ -22,6 +22,7 @@ from gaszoo.estimation.offtakes import Offtakes
 from gaszoo.intake.columns import slots_of
 from gaszoo.models.surrogate.replay import Replay
 from gaszoo.models.surrogate.solve_net import SolveNet
+from gaszoo.models.surrogate.window import Window, subdivided
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 
@@ -50,7 +51,8 @@ _PROBES = 6
 class Stretch(NamedTuple):
     """One unbroken part of the record, weighted for the fit. Tensors are [rows, meters]."""
 
-    replay: Replay
+    window: Window
+    places: np.ndarray  # each row's step
     codes: Tensor  # of its commands, which nothing that is fitted changes
     meters: Tensor  # places in the fit's offsets
     readings: Tensor
@@ -137,20 +139,19 @@ class NetworkFit(lightning.LightningModule):
     def _misfit(self, stretch: Stretch) -> Tensor:
         """[rows, meters] in standard deviations of the noise."""
         values = self._values()
-        replay = stretch.replay
         unmetered = self.offtakes.terminals
         varied = {name: value for name, value in values.items() if name.startswith("corrector")}
         varied["codes"] = stretch.codes
         if len(unmetered):
-            setpoints = torch.from_numpy(replay.window.setpoints)
+            setpoints = torch.from_numpy(stretch.window.setpoints)
             factors = torch.ones(setpoints.shape[-2:], dtype=torch.float64)
             factors[unmetered, FLOW] = values["shares"] / self.replayed_shares
             scaled = setpoints.nan_to_num() * factors
             varied["setpoints"] = scaled.masked_fill(setpoints.isnan(), torch.nan)
-        window = replace(replay.window, log_factors=values["log_factors"], varied=varied)
+        window = replace(stretch.window, log_factors=values["log_factors"], varied=varied)
         states = self.net(window)[0]
         simulated = states[:, self.meters.index.to_numpy()[stretch.meters.numpy()]]
-        simulated = simulated[np.maximum(replay.places - 1, 0)]
+        simulated = simulated[np.maximum(stretch.places - 1, 0)]
         residuals = stretch.readings - values["offsets"][stretch.meters] - simulated
         return _without_drift(residuals, stretch.drift, stretch.lag) * stretch.per_noise
 
@@ -200,9 +201,11 @@ class NetworkFit(lightning.LightningModule):
         noise = 1.4826 * pd.DataFrame(np.abs(fresh)).median().to_numpy()
         noise = np.hypot(noise, np.where(replay.is_pressure[used], *_MODEL_ERROR))
         repeated = np.clip(_autocorrelation(fresh, 1), 0, 1)
+        window = replay.window
         return Stretch(
-            replay,
-            self.net.prepare(replay.window)[1].codes.detach(),
+            window,
+            subdivided(seconds)[1],
+            self.net.prepare(window)[1].codes.detach(),
             torch.tensor(self.meters.index.get_indexer(replay.meters[used])),
             torch.tensor(np.nan_to_num((replay.readings + replay.offsets)[:, used])),
             torch.tensor(np.nan_to_num(np.isfinite(fresh) / (noise * replay.sizes[used]))),

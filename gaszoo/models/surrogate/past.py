@@ -8,18 +8,24 @@ import pandas as pd
 
 from gaszoo.engine.start import is_complete
 from gaszoo.errors import InputError
+from gaszoo.estimation.calibration import Calibration
+from gaszoo.estimation.offtakes import Offtakes, claim_offtakes
+from gaszoo.estimation.silence import repeated_feed
 from gaszoo.estimation.vetting import vetted
 from gaszoo.intake.columns import bind, slots_of
 from gaszoo.intake.consistency import cross_check
 from gaszoo.intake.header import column_names
+from gaszoo.intake.quality import refuse_another_gas
 from gaszoo.intake.readings import SHORTEST_STEP_S, Logged, held_slots, read_logged, thinned
+from gaszoo.intake.record import read_record
 from gaszoo.intake.screening import Cause
 from gaszoo.models.surrogate.window import HISTORY_ROWS, STEP_S
-from gaszoo.network.layout import layout_of
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
+from gaszoo.tables.times import in_time_order, joined_times
 
 # How far back an incomplete history is replayed. Pipes forget their state well within this.
-_REPLAY = pd.Timedelta(days=3)
+REPLAY = pd.Timedelta(days=3)
 _RECENT = pd.Timedelta(seconds=STEP_S * (HISTORY_ROWS - 1))
 
 
@@ -54,7 +60,48 @@ class Past(NamedTuple):
         return rows
 
 
-def read_past(network: Network, history: pd.DataFrame) -> tuple[Past | None, Past | None]:
+class Ahead(NamedTuple):
+    """A future, read."""
+
+    times: pd.Index
+    values: np.ndarray  # [rows, slots]
+
+
+def nothing_ahead(network: Network, end: pd.Timestamp) -> Ahead:
+    """For a history that ends then, and must give every command itself."""
+    times = pd.DatetimeIndex([end + pd.Timedelta(seconds=STEP_S)])
+    return Ahead(times, np.full((1, slots_of(network).on.stop), np.nan))
+
+
+def checked_history(network: Network, history: pd.DataFrame) -> pd.DataFrame:
+    """In time order, and long enough."""
+    history = in_time_order(history)
+    if len(history) < HISTORY_ROWS:
+        raise InputError(f"it has {len(history)} rows, and the surrogate needs {HISTORY_ROWS}")
+    refuse_another_gas(network, history, is_record=True)
+    return history
+
+
+def commands_of(
+    network: Network, past: Past, rows: np.ndarray, ahead: Ahead, calibration: Calibration
+) -> tuple[Commands, Offtakes]:
+    """Those of the past's last `rows`, and then of the future. Zero is at the last reading."""
+    times = joined_times(past.times[-len(rows) :], ahead.times)
+    values = np.vstack([rows, ahead.values])
+    offtakes = claim_offtakes(network, values, calibration.offtakes)
+    commands = read_record(network, values, times).commands
+    last_reading_s = commands.seconds[len(rows) - 1 - (len(past.values) - past.seen)]
+    return commands._replace(seconds=commands.seconds - last_reading_s), offtakes
+
+
+def replayed_past(network: Network, history: pd.DataFrame) -> Past:
+    """The rows to replay, whatever the last ones give."""
+    return read_past(network, history, is_doubted=True)[1]  # type: ignore[return-value]
+
+
+def read_past(
+    network: Network, history: pd.DataFrame, is_doubted: bool = False
+) -> tuple[Past | None, Past | None]:
     """The last rows, if they give a whole state; and the rows to replay, if they may not.
 
     With both, something in the last rows is in doubt, and the replay decides.
@@ -75,7 +122,16 @@ def read_past(network: Network, history: pd.DataFrame) -> tuple[Past | None, Pas
         recent = _past(network, logged, logged.times, held_slots(network, logged), recent.row_of)
         if not is_complete(network, recent.values[: recent.seen]):
             return None, _replayed(network, history, stop, cells)
-    return recent, _replayed(network, history, stop) if is_doubtful else None
+    is_doubted = is_doubted or is_doubtful or _repeats_itself(network, history, recent)
+    return recent, _replayed(network, history, stop) if is_doubted else None
+
+
+def _repeats_itself(network: Network, history: pd.DataFrame, recent: Past) -> bool:
+    nodes = len(network.node)
+    if not np.array_equal(recent.values[-1, :nodes], recent.values[-2, :nodes]):
+        return False
+    logged = read_logged(network, _rows_within(network, history, len(history), REPLAY))
+    return bool(repeated_feed(network, logged).any())
 
 
 def _recent(network: Network, history: pd.DataFrame, stop: int) -> Past:
@@ -91,7 +147,7 @@ def _replayed(
     network: Network, history: pd.DataFrame, stop: int, contradicted: np.ndarray | None = None
 ) -> Past:
     """`contradicted` marks cells of the last rows."""
-    logged = vetted(network, _rows_within(network, history, stop, _REPLAY))
+    logged = vetted(network, _rows_within(network, history, stop, REPLAY))
     if contradicted is not None:
         cells = np.zeros(logged.values.shape, bool)
         cells[-len(contradicted) :] = contradicted

@@ -1,23 +1,26 @@
 """State estimation: a record's commands run through the model, beside its meters."""
 
-from dataclasses import replace
+import copy
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
-import torch
 
-from gaszoo.elements.kind import PRESSURE
-from gaszoo.engine.refusals import refuse_contradictions
+from gaszoo.elements.kind import FLOW, PRESSURE
 from gaszoo.engine.run import run
 from gaszoo.engine.spread import spread_over_flows, spread_over_nodes
-from gaszoo.engine.start import anchored
-from gaszoo.engine.state import Snapshot, State, snapshot_of
+from gaszoo.engine.start import anchored, is_complete
+from gaszoo.engine.state import Snapshot
 from gaszoo.errors import InputError
 from gaszoo.estimation.calibration import Calibration, by_meter
-from gaszoo.estimation.offtakes import Offtakes, missing_offtake
+from gaszoo.estimation.evidence import Effects
+from gaszoo.estimation.faults import OF_METERS, Fault, carried_out, ended_by_log, with_fault
+from gaszoo.estimation.offtakes import Offtakes, missing_offtake, supply_meters
+from gaszoo.estimation.scales import medians
 from gaszoo.intake.columns import slots_of
-from gaszoo.intake.readings import SHORTEST_STEP_S, Logged, stuck
+from gaszoo.intake.readings import Logged, stuck
 from gaszoo.intake.screening import Cause
 from gaszoo.models.surrogate.drift import (
     LEADS_H,
@@ -28,22 +31,14 @@ from gaszoo.models.surrogate.drift import (
     spikes_in,
 )
 from gaszoo.models.surrogate.intervals import Errors
-from gaszoo.models.surrogate.rolling import roll_on_cores
-from gaszoo.models.surrogate.rollout import new_room
 from gaszoo.models.surrogate.solve_net import SolveNet
-from gaszoo.models.surrogate.window import (
-    HISTORY_ROWS,
-    STEP_S,
-    Window,
-    subdivided,
-    with_history_rows,
-)
+from gaszoo.models.surrogate.stepping import Stepper
+from gaszoo.models.surrogate.window import HISTORY_ROWS, Window
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.tables.resample import rows_at
 
 _BALANCE_PASSES = 2
-_KEPT_STEPS = round((HISTORY_ROWS + 1) * STEP_S / SHORTEST_STEP_S)
 _FIRST_READING_WITHIN_S = 3 * 3600.0
 
 
@@ -51,7 +46,19 @@ class Replay:
     """`states` [rows, S] are simulated, and `residuals` [rows, meters] what the meters add.
 
     The run starts from a steady state shifted to the first readings, which it soon forgets.
-    `causes` [rows, meters] says why a reading was not believed.
+    `causes` [rows, meters] says why a reading was not believed. It is the `Evidence` in which
+    faults are sought.
+
+    Args:
+        network: What the record is of.
+        net: The physics.
+        calibration: What fine-tuning found.
+        commands: As they were logged.
+        readings: [rows, S], NaN where there is none.
+        offtakes: The users that have no meter.
+        epoch_s: When the commands' seconds are zero, since 1970.
+        faults: What is known to be wrong.
+        earlier: A replay of earlier rows, to run on from where it agrees.
     """
 
     def __init__(
@@ -62,61 +69,162 @@ class Replay:
         commands: Commands,
         readings: np.ndarray,
         offtakes: Offtakes,
+        epoch_s: float,
+        faults: Sequence[Fault] = (),
+        earlier: "Replay | None" = None,
     ) -> None:
-        self.network, self.net, self.seconds = network, net, commands.seconds
+        self.network = network
+        self.seconds = commands.seconds
+        self.epoch_s = epoch_s
+        self.is_tuned = bool(calibration.friction)
         layout = layout_of(network)
         metered = ~np.isnan(readings).all(axis=0)
         metered[layout.linepack] = False
         self.meters = np.flatnonzero(metered)
         self.is_pressure = self.meters < layout.pressure.stop
         self.offsets = by_meter(calibration.offsets, network, self.meters)
-        self._noise = by_meter(calibration.noise, network, self.meters)
-        self._log_factors = calibration.log_factors(network)
-        self.causes = np.zeros((len(readings), len(self.meters)), np.int8)
-        readings = readings.copy()
-        readings[:, self.meters] -= self.offsets
+        self.noise = by_meter(calibration.noise, network, self.meters)
+        self.measured = readings[:, self.meters]
+        self._stepper = Stepper(network, net, calibration.log_factors(network))
+        self._offtakes = offtakes
+        self._logged = anchored(network, commands, self._as_states(self.measured - self.offsets))
+        self._settle(faults, earlier)
 
-        commands = anchored(network, commands, readings)
-        self.missing_kg_s, self.is_balanced = np.zeros(len(readings)), False
-        self._run(offtakes.commanded(commands), readings)
-        for _ in range(_BALANCE_PASSES if len(offtakes.terminals) else 0):
-            readings[:, self.meters] = self._believed(readings[:, self.meters])
+    def with_faults(self, faults: Sequence[Fault]) -> Self:
+        """The same record, run with these faults in place of its own."""
+        other = copy.copy(self)
+        vars(other).pop("_correction", None)
+        other._settle(faults, self)
+        return other
+
+    def _settle(self, faults: Sequence[Fault], earlier: "Replay | None") -> None:
+        network = self.network
+        times_s = self.epoch_s + self.seconds
+        self.faults = tuple(ended_by_log(network, self._logged, times_s, one) for one in faults)
+        self.causes = np.zeros(self.measured.shape, np.int8)
+        self.missing_kg_s = np.zeros(len(self.seconds))
+        self.is_balanced = False
+        self._run(earlier)
+        for _ in range(_BALANCE_PASSES if len(self._offtakes.terminals) else 0):
+            readings = self._as_states(self._believed(self._mended(self.faults)))
             missing_kg_s = missing_offtake(network, self.commands, readings, self.states)
             if missing_kg_s is None:
                 break
-            self.missing_kg_s, self.is_balanced = self.missing_kg_s + missing_kg_s, True
-            self._run(offtakes.commanded(commands, self.missing_kg_s), readings)
-        self.readings = self._believed(readings[:, self.meters])
+            self.missing_kg_s = self.missing_kg_s + missing_kg_s
+            self.is_balanced = True
+            self._run(None)
+        self.readings = self._believed(self._mended(self.faults))
         self.residuals = (self.readings - self.states[:, self.meters]) / self.sizes
+        self.is_witness = ~np.isin(self.meters, self._made_to_agree())
 
-    def _run(self, commands: Commands, readings: np.ndarray) -> None:
+    def _as_states(self, readings: np.ndarray) -> np.ndarray:
+        states = np.full((len(readings), layout_of(self.network).states), np.nan)
+        states[:, self.meters] = readings
+        return states
+
+    def _commands_with(self, faults: Sequence[Fault], rows: slice = slice(None)) -> Commands:
+        commands = self._offtakes.commanded(self._logged.rows(rows), self.missing_kg_s[rows])
+        return carried_out(self.network, commands, self.epoch_s, faults)
+
+    def _mended(self, faults: Sequence[Fault]) -> np.ndarray:
+        """The readings without their offsets, and without what these faults add to them."""
+        return self.measured - self.offsets - self._reading_errors(faults)
+
+    def _reading_errors(self, faults: Sequence[Fault]) -> np.ndarray:
+        errors = np.zeros(self.measured.shape)
+        for fault in faults:
+            if fault.form in OF_METERS and fault.slot in self.meters:
+                error = fault.reading_error(self.epoch_s + self.seconds, self.states[:, fault.slot])
+                errors[:, np.searchsorted(self.meters, fault.slot)] += error
+        return errors
+
+    def _run(self, earlier: "Replay | None") -> None:
+        commands = self._commands_with(self.faults)
+        trace = None
+        if earlier is not None:
+            shift_s = self.epoch_s - earlier.epoch_s
+            trace = self._stepper.continued(commands, earlier._trace, shift_s)
+            self._highest_start_bar: float = earlier._highest_start_bar
+            self.has_cold_start: bool = earlier.has_cold_start
+        self._trace = trace or self._stepper.started(commands, self._first_state(commands))
+        self.commands = commands
+        self.states = self._trace.states
+        self.sizes = np.maximum(np.abs(self.states[:, self.meters]).mean(axis=0), 1.0)
+
+    def _first_state(self, commands: Commands) -> np.ndarray:
         network = self.network
-        grid = self.net.grid(network, self._log_factors)
-        early = readings[self.seconds <= self.seconds[0] + _FIRST_READING_WITHIN_S]
-        first = _first_readings(early)
+        grid = self._stepper.net.grid(network, self._stepper.log_factors)
+        is_early = self.seconds <= self.seconds[0] + _FIRST_READING_WITHIN_S
+        first = _first_readings(self._as_states((self.measured - self.offsets)[is_early]))
         start = run(network, grid, commands.rows(slice(1))).states[0]
         self._highest_start_bar = start[: len(network.node)].max()
+        self.has_cold_start = not is_complete(network, first[None])
+        if not self.has_cold_start:
+            return np.where(np.isnan(first), start, first)
         misfit = np.full(len(network.node), np.nan)
         nodes = self.meters[self.is_pressure]
-        misfit[nodes] = beyond_noise(first[nodes] / start[nodes] - 1, self._noise[self.is_pressure])
+        misfit[nodes] = beyond_noise(first[nodes] / start[nodes] - 1, self.noise[self.is_pressure])
         start[: len(misfit)] *= 1 + spread_over_nodes(network, start, commands, 0, misfit[None])[0]
-        steps, self.places = subdivided(self.seconds)
-        stepped = commands.at(with_history_rows(steps))
-        window = Window.stack(network, [stepped], [np.tile(start, (HISTORY_ROWS, 1))])
-        self.commands, self.window = commands, replace(window, log_factors=self._log_factors)
-        with torch.no_grad():
-            batch, _ = self.net.prepare(self.window)
-        room = new_room(batch.shared, _KEPT_STEPS)
-        rows = roll_on_cores(batch, [room])[0]
-        self._system = batch.shared.system
-        self._last_rows = room.tape.rows
-        self.states = np.vstack([start, rows[self.places[1:] - 1]])
-        refuse_contradictions(network, self.states, self.seconds)
-        self.sizes = np.maximum(np.abs(self.states[:, self.meters]).mean(axis=0), 1.0)
+        return start
+
+    def _made_to_agree(self) -> np.ndarray:
+        """The meters that stand in for a command, and those that unmetered users balance."""
+        network = self.network
+        layout = layout_of(network)
+        controls = layout.devices[: layout.regulators.stop]
+        held = np.r_[layout.terminals, network.link_to[controls]]
+        flows = np.arange(layout.states)[layout.terminal_flow]
+        found = []
+        for slots, channel in ((held, PRESSURE), (flows, FLOW)):
+            actuators = np.flatnonzero(np.isin(slots, self.meters))
+            measured = self.measured[:, np.searchsorted(self.meters, slots[actuators])]
+            commanded = self._logged.setpoints[:, actuators, channel]
+            is_same = ((commanded == measured) | np.isnan(measured)).all(axis=0)
+            found += slots[actuators[is_same]].tolist()
+        if self.is_balanced:
+            sources = range(layout.sources.stop)
+            found += [slot for source in sources for slot, _ in supply_meters(network, source)]
+        return np.array(found, int)
+
+    def effects(self, faults: Sequence[Fault]) -> Effects:
+        """Of each fault alone, on top of those that it has."""
+        readings = np.zeros((len(faults), *self.residuals.shape))
+        last = np.zeros((len(faults), self.states.shape[1]))
+        of_network = []
+        for number, fault in enumerate(faults):
+            if fault.form in OF_METERS:
+                errors = self._reading_errors(with_fault(self.faults, fault))
+                readings[number] = errors - self._reading_errors(self.faults)
+            else:
+                of_network.append(number)
+        if not of_network:
+            return Effects(readings / self.sizes, last)
+
+        known = {(fault.place, fault.since_s) for fault in self.faults}
+        tried = [faults[number] for number in of_network]
+        first_s = min(f.until_s if (f.place, f.since_s) in known else f.since_s for f in tried)
+        onset = max(int(np.searchsorted(self.epoch_s + self.seconds, first_s + 1e-3)) - 1, 0)
+        rows = slice(max(onset - HISTORY_ROWS + 1, 0), None)
+        cases = [self._commands_with(with_fault(self.faults, fault), rows) for fault in tried]
+        # Both start from rows, and not from the cells, so the error of that cancels.
+        start = self.states[rows.start : onset + 1]
+        sound, *faulty = self._stepper.branches([self.commands.rows(rows), *cases], start)
+        for number, states in zip(of_network, faulty, strict=True):
+            if states is None or sound is None:
+                last[number] = np.nan
+            else:
+                readings[number, onset + 1 :] = states[:, self.meters] - sound[:, self.meters]
+                last[number] = states[-1] - sound[-1]
+        return Effects(readings / self.sizes, last)
+
+    @property
+    def window(self) -> Window:
+        """The whole run, as the model is given it."""
+        return self._stepper.window([self.commands], self.states[:1], self.seconds[:1])
 
     def _believed(self, readings: np.ndarray) -> np.ndarray:
         simulated = self.states[:, self.meters]
-        stuck_cells = stuck(readings, simulated, self.seconds)
+        stuck_cells = stuck(self.measured, simulated, self.seconds)
         readings = np.where(stuck_cells, np.nan, readings)
         self._refuse_wrong_units(readings, simulated)
         residuals = (readings - simulated) / self.sizes
@@ -128,7 +236,9 @@ class Replay:
 
     def _refuse_wrong_units(self, readings: np.ndarray, simulated: np.ndarray) -> None:
         layout = layout_of(self.network)
-        typical = pd.DataFrame(np.abs(readings)).median().to_numpy()
+        typical = medians(np.abs(readings))
+        # A section can be emptied for most of a record, but a wrong unit is wrong throughout.
+        highest = np.fmax.reduce(np.abs(readings), axis=0)
         expected = np.median(np.abs(simulated), axis=0)
         throughput = np.abs(self.states[:, layout.terminal_flow]).sum(axis=1).max()
         # A curtailed node's simulated pressure says nothing about its meter.
@@ -139,7 +249,7 @@ class Replay:
         too_high = typical > 3 * highest_bar
         expected = np.where(self.is_pressure, expected.clip(max=highest_bar), expected)
         wrong = np.where(
-            self.is_pressure, too_high | (4 * typical < expected), typical > 10 * throughput + 1
+            self.is_pressure, too_high | (4 * highest < expected), typical > 10 * throughput + 1
         )
         if wrong.any():
             at = int(wrong.argmax())
@@ -162,13 +272,7 @@ class Replay:
 
     def inside_at(self, seconds: np.ndarray) -> Snapshot:
         """The state on the cells at times near the end."""
-        ring = len(self._last_rows.cell_flow)
-        rows = np.arange(len(self.window.seconds))[-ring:]
-        kept = State(*(part[rows % ring] for part in self._last_rows))
-        known_s = self.window.seconds[rows]
-        return Snapshot(
-            *(rows_at(seconds, known_s, part) for part in snapshot_of(self._system, kept))
-        )
+        return self._trace.inside_at(seconds)
 
     def correction_at(self, lead_s: np.ndarray) -> np.ndarray:
         """What the latest readings add to forecast states [leads, S]."""
@@ -186,16 +290,23 @@ class Replay:
     def _correction(self) -> np.ndarray:
         if not len(self.meters):
             return np.zeros((len(LEADS_H), self.states.shape[1]))
-        correction = self.spread(lasting_residual(self.residuals, self.seconds, self._noise))
+        correction = self.spread(lasting_residual(self._sound_residuals, self.seconds, self.noise))
         # A metered pressure is forecast as its meter will read it.
         correction[:, self.meters[self.is_pressure]] += self.offsets[self.is_pressure]
         return correction
+
+    @property
+    def _sound_residuals(self) -> np.ndarray:
+        """A meter that is at fault may go wrong in any way, and corrects nothing."""
+        last_s = self.epoch_s + self.seconds[-1:]
+        faulty = [f.slot for f in self.faults if f.form in OF_METERS and f.shows_at(last_s)[0]]
+        return np.where(np.isin(self.meters, faulty), np.nan, self.residuals)
 
     def spread(self, residuals: np.ndarray) -> np.ndarray:
         """Residuals [n, meters] as changes of every state [n, S]."""
         network, layout, last = self.network, layout_of(self.network), self.states[-1]
         misfit = np.full((len(residuals), layout.states), np.nan)
-        alive = ~np.isnan(self.residuals).all(axis=0)
+        alive = ~np.isnan(self._sound_residuals).all(axis=0)
         misfit[:, self.meters[alive]] = (residuals * self.sizes)[:, alive]
         change = np.zeros_like(misfit)
         if not self.is_pressure.all():

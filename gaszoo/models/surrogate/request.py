@@ -10,16 +10,17 @@ import pandas as pd
 
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.estimation.calibration import Calibration
+from gaszoo.estimation.faults import Form, carried_out
+from gaszoo.estimation.findings import findings_table
 from gaszoo.estimation.lacking import Habits, Lacking
-from gaszoo.estimation.offtakes import Offtakes, carried_on, claim_offtakes
+from gaszoo.estimation.offtakes import Offtakes, carried_on
 from gaszoo.intake.account import Account
 from gaszoo.intake.leaks import read_leaks
 from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.plans import read_plan, require_commands
 from gaszoo.intake.quality import refuse_another_gas
-from gaszoo.intake.record import read_record
-from gaszoo.models.surrogate.past import Past, read_past
-from gaszoo.models.surrogate.replay import Replay
+from gaszoo.models.surrogate.estimator import Estimate, Estimator
+from gaszoo.models.surrogate.past import Ahead, checked_history, commands_of
 from gaszoo.models.surrogate.solve_net import SolveNet
 from gaszoo.models.surrogate.window import (
     HISTORY_ROWS,
@@ -32,7 +33,7 @@ from gaszoo.models.surrogate.window import (
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.tables.resample import rows_at
-from gaszoo.tables.times import checked_future, elapsed_seconds, in_time_order, joined_times
+from gaszoo.tables.times import checked_future, elapsed_seconds
 
 MAX_STATE_VALUES = 500_000_000
 
@@ -44,12 +45,11 @@ class Plan(NamedTuple):
     commands: Commands  # in force at the future's rows
     steps: Commands  # at the model's rows: four of history, then at most 30 min apart
     lacking: Lacking  # the commands that the future left open
+    ordered: Commands  # `steps` as they are ordered, before any fault changes them
 
 
 class Request:
     """A history, and the state that it leaves the network in."""
-
-    past: Past
 
     def __init__(
         self,
@@ -58,29 +58,39 @@ class Request:
         future: pd.DataFrame | None,
         physics: SolveNet,
         calibration: Calibration,
+        estimate: Estimate | None = None,
     ) -> None:
-        """`future` is the first that will be asked for."""
+        """`future` is the first that will be asked for. An `estimate` must be of this history."""
         self.network = network
         self.physics = physics
         self.calibration = calibration
-        self.replay: Replay | None = None
-        self._name = source_of(history, "history")
-        with located(self._name):
-            self.history = in_time_order(history)
-            if len(self.history) < HISTORY_ROWS:
-                raise InputError(
-                    f"it has {len(self.history)} rows, and the surrogate needs {HISTORY_ROWS}"
-                )
-            refuse_another_gas(network, self.history, is_record=True)
-            self._complete, self._to_replay = read_past(network, self.history)
-        longest = self._to_replay or self._complete
-        assert longest is not None
-        self._habits = Habits(network, self.history, longest.logged)
+        name = source_of(history, "history")
+        with located(name):
+            self.history = history if estimate else checked_history(network, history)
         self._end = self.history.index[-1]
         self._first_future = future
         self._first_read = self._read_future(future)
-        with located(self._name):
-            self._settle_past(*self._first_read)
+        if estimate is None:
+            ahead = Ahead(self._first_read[0].index, self._first_read[1])
+            with located(name):
+                estimate = Estimator(network, physics, calibration).estimate(self.history, ahead)
+        self.estimate = estimate
+        self.past = estimate.past
+        self.replay = estimate.replay
+        self._habits = Habits(network, self.history, self.past.logged)
+        self._tail = self.past.tail(network)
+
+    def findings(self) -> pd.DataFrame:
+        """What the history shows to be wrong."""
+        return findings_table(self.network, self.estimate.faults, self.history)
+
+    def as_carried_out(self, commands: Commands) -> Commands:
+        """What the network will do under commands whose seconds count from the last reading."""
+        if self.replay is None:
+            return commands
+        # A plan's demand does not come through the meter that was wrong.
+        faults = [fault for fault in self.replay.faults if fault.form is not Form.DEMAND]
+        return carried_out(self.network, commands, self.replay.epoch_s, faults)
 
     def account(self, future: pd.DataFrame) -> Account:
         """What was read of the history, and of this future."""
@@ -107,37 +117,10 @@ class Request:
             require_commands(self.network, future, ahead)
         return future, ahead
 
-    def _settle_past(self, future: pd.DataFrame, ahead: np.ndarray) -> None:
-        """The future supplies only those commands that the history never gives."""
-        past = self._to_replay
-        if past is not None:
-            commands, offtakes = self._read(past, past.values, future, ahead)
-            readings = past.values[: past.seen, : layout_of(self.network).states]
-            lacking = Lacking(self._habits, commands.seconds, ahead)
-            seen = lacking.filled(commands.rows(slice(past.seen)))
-            replay = Replay(self.network, self.physics, self.calibration, seen, readings, offtakes)
-            self.past = past._replace(logged=replay.judged(past.logged, past.row_of))
-            self.replay = replay
-        if self._complete is not None:
-            recent = slice(-len(self._complete.values), None)
-            if self.replay is None or not self.past.logged.causes[recent].any():
-                self.past = self._complete
-                self.replay = None
-        self._tail = self.past.tail(self.network)
-
-    def _read(
-        self, past: Past, rows: np.ndarray, future: pd.DataFrame, ahead: np.ndarray
-    ) -> tuple[Commands, Offtakes]:
-        """The commands of the past's last `rows`, and then of the future."""
-        times = joined_times(past.times[-len(rows) :], future.index)
-        values = np.vstack([rows, ahead])
-        offtakes = claim_offtakes(self.network, values, self.calibration.offtakes)
-        commands = read_record(self.network, values, times).commands
-        last_reading_s = commands.seconds[len(rows) - 1 - (len(past.values) - past.seen)]
-        return commands._replace(seconds=commands.seconds - last_reading_s), offtakes
-
     def _plan(self, future: pd.DataFrame, ahead: np.ndarray, even_steps: bool) -> Plan:
-        commands, offtakes = self._read(self.past, self._tail, future, ahead)
+        commands, offtakes = commands_of(
+            self.network, self.past, self._tail, Ahead(future.index, ahead), self.calibration
+        )
         lacking = Lacking(self._habits, commands.seconds, ahead)
         leaks = read_leaks(self.network, future)
         commands = commands.with_leaks(np.pad(leaks, ((len(self._tail), 0), (0, 0))))
@@ -148,9 +131,10 @@ class Request:
         forward = STEP_S * np.arange(count + 1) if even_steps else subdivided(edges)[0]
         # Demand follows its forecast between the future's rows as well.
         steps = lacking.filled(commands.at(with_history_rows(forward)))
-        at_rows = self._with_offtakes(lacking.filled(commands), offtakes)
+        at_rows = self.as_carried_out(self._with_offtakes(lacking.filled(commands), offtakes))
         in_force = at_rows.in_force().rows(slice(len(self._tail), None))
-        return Plan(future, in_force, self._with_offtakes(steps, offtakes), lacking)
+        steps = self._with_offtakes(steps, offtakes)
+        return Plan(future, in_force, self.as_carried_out(steps), lacking, steps)
 
     def _with_offtakes(self, commands: Commands, offtakes: Offtakes) -> Commands:
         replay = self.replay

@@ -11,6 +11,7 @@ from gaszoo.elements.kind import FLOW
 from gaszoo.errors import InputError, name_some
 from gaszoo.estimation.calibration import Calibration, by_meter
 from gaszoo.estimation.offtakes import claim_offtakes, unmetered_users
+from gaszoo.estimation.scales import scatter
 from gaszoo.estimation.vetting import vetted
 from gaszoo.intake.account import Account
 from gaszoo.intake.columns import slots_of
@@ -18,7 +19,6 @@ from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.readings import SHORTEST_STEP_S, Logged, thinned
 from gaszoo.intake.record import read_record
 from gaszoo.intake.screening import Cause
-from gaszoo.models.surrogate.drift import noise_of
 from gaszoo.models.surrogate.intervals import Errors, with_measured
 from gaszoo.models.surrogate.module import Surrogate
 from gaszoo.models.surrogate.network_fit import ITERATIONS_PER_BATCH, NetworkFit
@@ -85,7 +85,7 @@ class Scada:
         ids = layout_of(self.network).terminal_ids[self.offtakes.terminals]
         shares = np.array([(self.start | calibration.offtakes)[user] for user in ids])
         parts = self.commands.rows(rows), self.readings[rows], self.offtakes._replace(shares=shares)
-        return Replay(self.network, net, calibration, *parts)
+        return Replay(self.network, net, calibration, *parts, self.times[0].timestamp())
 
     def stretches(self) -> list[slice]:
         """The training rows, cut at long gaps and into lengths that fit in memory."""
@@ -130,7 +130,7 @@ def calibrate(scada: Scada, iterations: int, progress: bool) -> Surrogate | None
 
     last = scada.replay(fit.net, tuned.calibration, slice(None))
     names = map(slots_of(network).name, last.meters.tolist())
-    noise = dict(zip(names, noise_of(last.residuals[: scada.split]).round(7).tolist(), strict=True))
+    noise = dict(zip(names, scatter(last.residuals[: scada.split]).round(7).tolist(), strict=True))
     tuned.calibration = replace(tuned.calibration, noise=original.calibration.noise | noise)
     scada.judge(last)
     # Both are judged on the readings that the tuned model believes.

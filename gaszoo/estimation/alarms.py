@@ -1,0 +1,125 @@
+"""Whether the meters and the model disagree by more than they should, and since when.
+
+A change in the residuals shows a slight fault. A gross misfit shows one that is older than the
+record, or that began just as the commands changed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from gaszoo.estimation.changes import FEWEST_ROWS, Changes
+from gaszoo.estimation.evidence import Evidence
+from gaszoo.estimation.scales import bends, lasting_error, least_noise, medians, scatter
+
+# The row after which a fault begins, if it is older than the record.
+BEFORE_THE_RECORD = -1
+# In standard deviations: what starts a search, and what a fault must then reach.
+_SUSPICIOUS = 5.0
+BEYOND_DOUBT = 6.5
+_GROSS = 5.0
+_GROSS_THROUGHOUT = 4.0
+_TOLERATED = 3.0
+_MISSED_BEND = 0.3
+# A guessed start has its flows wrong by this share, which fades in this time.
+_START_FLOW_ERROR = 0.2
+_START_FADES_S = 4 * 3600.0
+
+
+class Levels:
+    """The residuals, against what a file's wrong friction or a meter's offset could make them."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.residuals = np.where(evidence.is_witness, evidence.residuals, np.nan)
+        simulated = evidence.states[:, evidence.meters] / evidence.sizes
+        lasting = lasting_error(evidence)
+        noise = least_noise(evidence)
+        if len(simulated) >= FEWEST_ROWS:
+            noise = np.maximum(noise, scatter(self.residuals))
+        passing = noise**2 + (_MISSED_BEND * bends(simulated)) ** 2
+        if evidence.has_cold_start:
+            at_first = np.where(evidence.is_pressure, 2 * lasting, _START_FLOW_ERROR)
+            age_s = evidence.seconds[:, None] - evidence.seconds[0]
+            lasting = np.hypot(lasting, at_first * np.exp(-age_s / _START_FADES_S))
+        self.errors = np.sqrt(lasting**2 + passing)
+        counts = np.maximum((~np.isnan(self.residuals)).sum(axis=0), 1)
+        errors_of_a_median = np.sqrt(lasting**2 + 2 * passing / counts)
+        self.throughout = np.nan_to_num(medians(self.residuals / errors_of_a_median))
+
+    def gross_since(self) -> int | None:
+        """The row before the first misfit that a second reading or a second meter confirms."""
+        if np.abs(self.throughout).max(initial=0) > _GROSS_THROUGHOUT:
+            return BEFORE_THE_RECORD
+        is_gross = np.abs(self.residuals) > _GROSS * self.errors
+        is_confirmed = is_gross.sum(axis=1) > 1
+        is_confirmed[:-1] = (is_gross[:-1] & is_gross[1:]).any(axis=1)
+        return int(is_confirmed.argmax()) - 1 if is_confirmed.any() else None
+
+
+class Gross:
+    """The misfit after row `onset`, in units of `Levels.errors`, as a mean over those rows."""
+
+    def __init__(self, levels: Levels, onset: int) -> None:
+        self.first_row = onset + 1
+        self._rows = slice(self.first_row, None)
+        residuals = levels.residuals[self._rows]
+        is_read = ~np.isnan(residuals)
+        counts = np.maximum(is_read.sum(axis=0), 1)
+        self._weights = is_read / levels.errors[self._rows] / np.sqrt(counts)
+        self._shape = residuals.shape
+        self.misfit = self.features(np.nan_to_num(levels.residuals)[None])[0]
+
+    def features(self, changes: np.ndarray) -> np.ndarray:
+        """Changes [cases, rows, meters] as [cases, n]."""
+        return (changes[:, self._rows] * self._weights).reshape(len(changes), -1)
+
+    def by_meter(self, misfit: np.ndarray) -> np.ndarray:
+        """Each meter's root mean square."""
+        return np.linalg.norm(misfit.reshape(self._shape), axis=0)
+
+    def excess(self, misfit: np.ndarray) -> float:
+        """How much of a misfit is beyond what is tolerated."""
+        tolerated = _TOLERATED * np.sqrt((self._weights > 0) / (self._weights > 0).sum(0).clip(1))
+        return float(np.sum(np.maximum(np.abs(misfit) - tolerated.ravel(), 0) ** 2))
+
+
+class Alarm(NamedTuple):
+    """Something began after row `onset`. One of the two views may be absent."""
+
+    onset: int
+    changes: Changes | None
+    gross: Gross | None
+    heat: np.ndarray  # per meter, how strongly it shows that
+    meter_onsets: np.ndarray  # [2, meters] where a step and a ramp of each alone would begin
+
+
+def alarms_of(evidence: Evidence) -> list[Alarm]:
+    """None if all is as it should be. With two, the first takes the second for part of itself."""
+    levels = Levels(evidence)
+    gross_since = levels.gross_since()
+    changes = Changes(evidence) if len(evidence.seconds) >= FEWEST_ROWS else None
+    changes = changes if changes and changes.is_usable else None
+    change = _of_a_change(changes) if changes else None
+    if gross_since is None:
+        return [change] if change else []
+    # A fault that has filled most of the record is gross throughout, but its start still shows.
+    onset = gross_since if change is None or 0 <= gross_since < change.onset else change.onset
+    gross = Gross(levels, gross_since if gross_since >= 0 else onset)
+    heat = gross.by_meter(gross.misfit)
+    if change is None:
+        return [Alarm(onset, changes, gross, heat, np.full((2, len(heat)), onset))]
+    return [change._replace(onset=onset, gross=gross, heat=np.hypot(heat, change.heat)), change]
+
+
+def _of_a_change(changes: Changes) -> Alarm | None:
+    scan = changes.scan(changes.misfit)
+    by_meter = np.abs(scan.by_meter)
+    if max(by_meter.max() - 0.5, changes.surprise(scan.together.max())) < _SUSPICIOUS:
+        return None
+    # Of a fault that came and went, the start is wanted.
+    steps = scan.together[0]
+    is_peak = (steps > 0.5 * steps.max()) & (steps >= maximum_filter1d(steps, 7))
+    at = int(is_peak.argmax())
+    heat = by_meter.max(axis=(0, 1))
+    return Alarm(int(scan.rows[at]), changes, None, heat, scan.rows[by_meter.argmax(axis=1)])

@@ -1,0 +1,214 @@
+"""Finding a record's faults one by one, and believing only those that account for the misfit."""
+
+import bisect
+import math
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from gaszoo.estimation.alarms import BEYOND_DOUBT, Alarm, alarms_of
+from gaszoo.estimation.changes import FEWEST_ROWS, Changes
+from gaszoo.estimation.evidence import Evidence
+from gaszoo.estimation.faults import OF_METERS, Fault, Form, with_fault
+from gaszoo.estimation.scales import throughput_kg_s
+from gaszoo.estimation.search import Search
+from gaszoo.estimation.trials import Trial
+
+Run = TypeVar("Run", bound=Evidence)
+
+_MOST_FAULTS = 6
+# A dismissed alarm is searched again once it is older by this share, or this much hotter.
+_SEARCHED_AFTER_SHARE = 0.4
+_HOTTER = 1.3
+# A fault must take away this share of the misfit at its start.
+_EXPLAINED = 0.7
+_NEAR_ROWS = 6
+# Twice the logarithm of the odds within which another fault is a rival.
+_RIVALRY = 6.0
+_MOST_RIVALS = 4
+# Fewer wrong readings than this may be a spike.
+_FEWEST_WRONG_READINGS = 3
+# Below these, nobody would act: shares of a pressure, of a metered flow, and of the throughput.
+_LEAST_PRESSURE = 1.5e-3
+_LEAST_FLOW = 0.02
+LEAST_LEAK = 3e-3
+
+
+class Dismissed(NamedTuple):
+    """An alarm that no fault explained when it was searched."""
+
+    is_gross: bool
+    onset_s: float
+    heat: float
+    searched_s: float
+
+    def still_holds(self, now: "Dismissed") -> bool:
+        """Whether a search would have little more to go on than it had."""
+        age_s = self.searched_s - self.onset_s
+        is_fresh = now.searched_s < self.searched_s + _SEARCHED_AFTER_SHARE * age_s
+        return is_fresh and now.is_gross == self.is_gross and now.heat < _HOTTER * self.heat
+
+
+class Diagnosis(NamedTuple, Generic[Run]):
+    """The record as it runs with its faults, and the alarms that none of them explains."""
+
+    run: Run
+    dismissed: tuple[Dismissed, ...]
+
+
+def diagnosed(run: Run, earlier: Sequence[Dismissed] = ()) -> Diagnosis[Run]:
+    """Add faults to those that the run has, for as long as its meters call for one."""
+    found = 0
+    while True:
+        times_s = run.epoch_s + run.seconds
+        dismissed = []
+        for alarm in alarms_of(run):
+            onset_s = float(times_s[alarm.onset] if alarm.onset >= 0 else times_s[0] - 1)
+            now = Dismissed(bool(alarm.gross), onset_s, float(alarm.heat.max()), float(times_s[-1]))
+            known = next((one for one in earlier if one.still_holds(now)), None)
+            better = _mended(run, alarm) if known is None and found < _MOST_FAULTS else None
+            if better is not None:
+                break
+            dismissed.append(known or now)
+        else:
+            return Diagnosis(run, tuple(dismissed))
+        run = better
+        found += 1
+
+
+def _mended(run: Run, alarm: Alarm) -> Run | None:
+    """The run with the one more fault, or the one repair, that explains the alarm."""
+    repaired = _repaired(run, alarm)
+    if repaired is not None:
+        return repaired
+    search = Search(run, alarm)
+    trials = search.run()
+    if not trials:
+        return None
+    effect = run.effects([trials[0].fault]).readings[0]
+    if _has_an_end_left(alarm, effect, trials[0]):
+        trials = search.with_ends()
+        effect = run.effects([trials[0].fault]).readings[0]
+    best = trials[0]
+    is_sound = _is_beyond_doubt(alarm, effect) and _explains(alarm, effect, best.onset)
+    if not is_sound or not _matters(run, best.fault, effect):
+        return None
+    rivals = [
+        one for one in trials if search.trials.merit(best) - search.trials.merit(one) < _RIVALRY
+    ]
+    if any(_may_be_a_spike(run, one.fault) for one in rivals):
+        return None
+    fault = best.fault._replace(
+        noticed_s=_noticed_s(run, alarm, effect, best.onset),
+        rivals=tuple(one.fault.place for one in rivals[1 : 1 + _MOST_RIVALS]),
+        doubt=_doubt(search, trials),
+    )
+    return run.with_faults(with_fault(run.faults, fault))
+
+
+def _repaired(run: Run, alarm: Alarm) -> Run | None:
+    """The run in which one of its faults has ended, if that explains the alarm."""
+    times_s = run.epoch_s + run.seconds
+    onsets = np.unique(np.clip(alarm.onset + np.arange(-4, 3), 0, len(times_s) - 2))
+    ends_s = [*times_s[onsets], times_s[0] - 1.0]
+    ended = [
+        fault._replace(until_s=float(end_s))
+        for fault in run.faults
+        for end_s in ends_s
+        if fault.since_s < end_s < fault.until_s
+    ]
+    if not ended:
+        return None
+    effects = np.nan_to_num(run.effects(ended).readings)
+    views = [view for view in (alarm.changes, alarm.gross) if view is not None]
+    left = sum(((view.misfit - view.features(effects)) ** 2).sum(axis=1) for view in views)
+    best = int(np.argmin(left))
+    if _is_beyond_doubt(alarm, effects[best]) and _explains(alarm, effects[best], alarm.onset):
+        return run.with_faults(with_fault(run.faults, ended[best]))
+    return None
+
+
+def _gain(view: Changes, effect: np.ndarray) -> float:
+    features = view.features(effect[None])[0]
+    return float(features @ (2 * view.misfit - features))
+
+
+def _is_beyond_doubt(alarm: Alarm, effect: np.ndarray) -> bool:
+    if alarm.gross is not None:
+        return True
+    return alarm.changes is not None and _gain(alarm.changes, effect) > BEYOND_DOUBT**2
+
+
+def _explains(alarm: Alarm, effect: np.ndarray, onset: int) -> bool:
+    """Whether little is left of a gross misfit, or else of the change around `onset`."""
+    if alarm.gross is not None:
+        gross = alarm.gross
+        left = gross.misfit - gross.features(effect[None])[0]
+        is_less = left @ left < gross.misfit @ gross.misfit
+        return is_less and gross.excess(left) <= (1 - _EXPLAINED) * gross.excess(gross.misfit)
+    changes = alarm.changes
+    assert changes is not None
+    before = changes.scan(changes.misfit)
+    after = changes.scan(changes.misfit - changes.features(effect[None])[0])
+    near = np.abs(before.rows - onset) <= _NEAR_ROWS * max(np.median(np.diff(before.rows)), 1)
+    left = after.together[:, near].max()
+    return bool(
+        changes.surprise(left) < 4 or left < (1 - _EXPLAINED) * before.together[:, near].max()
+    )
+
+
+def _has_an_end_left(alarm: Alarm, effect: np.ndarray, best: Trial) -> bool:
+    changes = alarm.changes
+    if changes is None or math.isfinite(best.fault.until_s):
+        return False
+    scan = changes.scan(changes.misfit - changes.features(effect[None])[0])
+    return bool(changes.surprise(scan.together[0, scan.rows > best.onset].max(initial=0)) > 5)
+
+
+def _matters(run: Evidence, fault: Fault, effect: np.ndarray) -> bool:
+    throughput = throughput_kg_s(run)
+    if fault.form is Form.LEAK:
+        return fault.size > LEAST_LEAK * throughput
+    moved = np.nan_to_num(np.abs(effect)).max(axis=0)
+    least_flow = np.maximum(_LEAST_FLOW, LEAST_LEAK * throughput / run.sizes)
+    if fault.form is Form.DEMAND:
+        least_flow = LEAST_LEAK * throughput / run.sizes
+        if abs(fault.size) < _LEAST_FLOW:
+            return False
+    return bool((moved > np.where(run.is_pressure, _LEAST_PRESSURE, least_flow)).any())
+
+
+def _may_be_a_spike(run: Evidence, fault: Fault) -> bool:
+    if fault.form not in OF_METERS:
+        return False
+    residuals = run.residuals[:, np.searchsorted(run.meters, fault.slot)]
+    wrong = fault.shows_at(run.epoch_s + run.seconds) & ~np.isnan(residuals)
+    return bool(wrong.sum() < _FEWEST_WRONG_READINGS)
+
+
+def _noticed_s(run: Evidence, alarm: Alarm, effect: np.ndarray, onset: int) -> float:
+    """The first row at which the record up to there put the fault beyond doubt."""
+
+    def is_shown(last_row: int) -> bool:
+        changes = Changes(run, last_row + 1) if last_row >= FEWEST_ROWS else None
+        if changes is None or not changes.is_usable:
+            return False
+        features = changes.features(effect[None])[0]
+        return bool(features @ changes.misfit > BEYOND_DOUBT * np.linalg.norm(features) + 1e-9)
+
+    rows = range(onset + 1, len(run.seconds) - 1)
+    noticed = rows.start + bisect.bisect_left(rows, True, key=is_shown)
+    if alarm.gross is not None:
+        noticed = min(noticed, max(alarm.gross.first_row, onset + 1))
+    return float(run.epoch_s + run.seconds[noticed])
+
+
+def _doubt(search: Search, trials: Sequence[Trial]) -> np.ndarray:
+    """The spread of the last state over the likely faults and sizes."""
+    merits = np.array([search.trials.merit(trial) for trial in trials[:20]])
+    chances = np.exp((merits - merits[0]) / 4)
+    best = trials[0]
+    gaps = np.array([trial.last - best.last for trial in trials[:20]])
+    variance = chances @ gaps**2 / chances.sum() + (search.trials.size_error(best) * best.last) ** 2
+    return np.sqrt(variance)

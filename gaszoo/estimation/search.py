@@ -1,0 +1,146 @@
+"""From an alarm to the one fault that explains it best."""
+
+import math
+
+import numpy as np
+
+from gaszoo.estimation.alarms import BEFORE_THE_RECORD, Alarm
+from gaszoo.estimation.evidence import Evidence
+from gaszoo.estimation.faults import Fault, Form
+from gaszoo.estimation.suspects import Suspects, node_of
+from gaszoo.estimation.trials import Trial, Trials
+
+# Rows times states that the first round of trials may simulate, and its fewest faults.
+_FIRST_ROUND_VALUES = 40_000_000
+_FEWEST_SUSPECTS = 48
+_HOT_METERS = 3
+_NEIGHBOURS = 12
+_CLIMBS = 12
+_FINALISTS = 3
+_RETRIED = 16
+_SHIFTS = (1, 2, 3, 5, 8, 12, 18, 27, 40)
+_ENDS = 12
+
+
+class Search:
+    """Tries every kind of fault near the meters that show the alarm, then narrows the best."""
+
+    def __init__(self, evidence: Evidence, alarm: Alarm) -> None:
+        self._evidence = evidence
+        self._alarm = alarm
+        self._rows = len(evidence.seconds)
+        self._hottest = np.argsort(-alarm.heat)[:_HOT_METERS].tolist()
+        self._suspects = Suspects(evidence, alarm.onset)
+        self.trials = Trials(evidence, alarm)
+
+    def run(self) -> list[Trial]:
+        """The possible faults, the likeliest first."""
+        trials = self.trials
+        trials.run(self._meter_faults())
+        trials.run(trials.starting(fault, self._alarm.onset) for fault in self._first_suspects())
+        self._climb()
+        self._move_starts(self._finalists())
+        self._retry_from_the_best_start()
+        self._climb()
+        leaders = trials.ranked(of_meters=False)[:_FINALISTS]
+        trials.run(variant for one in leaders for variant in self._suspects.variants(one.fault))
+        self._move_starts(self._finalists())
+        return self._resized()
+
+    def with_ends(self) -> list[Trial]:
+        """The same, for faults that may be over."""
+        for _ in range(2):
+            for trial in self.trials.ranked()[:_FINALISTS]:
+                self.trials.run(self._endings(trial))
+                self._move_starts([self.trials[trial.fault]])
+        return self._resized()
+
+    def _meter_faults(self) -> list[Fault]:
+        evidence = self._evidence
+        faults = []
+        for meter in self._hottest:
+            slot = int(evidence.meters[meter])
+            step, ramp = self._alarm.meter_onsets[:, meter].tolist()
+            forms = {Form.BIAS: step, Form.DRIFT: ramp}
+            if not evidence.is_pressure[meter]:
+                forms[Form.GAIN] = step
+            for form, onset in forms.items():
+                fault = Fault(form, slot, 0.01, 0.0)
+                faults += [self.trials.starting(fault, at) for at in {onset, self._alarm.onset}]
+        return faults
+
+    def _first_suspects(self) -> list[Fault]:
+        """On a large network: the nearest half of what is affordable, and a sample of the rest."""
+        evidence = self._evidence
+        nodes = [node_of(evidence.network, int(evidence.meters[at])) for at in self._hottest]
+        ordered = self._suspects.nearest(nodes)
+        affordable = _FIRST_ROUND_VALUES // evidence.states[max(self._alarm.onset, 0) :].size
+        half = max(affordable, _FEWEST_SUSPECTS) // 2
+        far = ordered[half:]
+        return ordered[:half] + far[:: math.ceil(len(far) / half) or 1]
+
+    def _climb(self) -> None:
+        """Try the neighbours of the best fault until it is the best among them."""
+        for _ in range(_CLIMBS):
+            leaders = self.trials.ranked(of_meters=False)
+            if not leaders:
+                return
+            best = leaders[0]
+            near = self._suspects.nearest([node_of(self._evidence.network, best.fault.slot)])
+            untried = [fault for fault in near[: 3 * _NEIGHBOURS] if fault not in self.trials]
+            if not untried:
+                return
+            self.trials.run(self._like(fault, best) for fault in untried[:_NEIGHBOURS])
+
+    def _like(self, fault: Fault, best: Trial) -> Fault:
+        """At the best fault's start, and at its size if both are leaks."""
+        if fault.form is best.fault.form is Form.LEAK and best.fault.size > 0:
+            fault = fault._replace(size=best.fault.size)
+        return fault._replace(since_s=best.fault.since_s)
+
+    def _finalists(self) -> list[Trial]:
+        """The best of each form, so that a start which suits one does not decide against another."""
+        by_form: dict[Form, Trial] = {}
+        for trial in self.trials.ranked():
+            by_form.setdefault(trial.fault.form, trial)
+        return list(by_form.values())[: _FINALISTS + 2]
+
+    def _move_starts(self, trials: list[Trial]) -> None:
+        for trial in trials:
+            tried = {trial.onset}
+            shifts: tuple[int, ...] = _SHIFTS
+            while True:
+                onsets = {trial.onset + sign * shift for shift in shifts for sign in (-1, 1)}
+                onsets = {int(np.clip(at, BEFORE_THE_RECORD, self._rows - 2)) for at in onsets}
+                onsets = (onsets | {BEFORE_THE_RECORD} if self._alarm.gross else onsets) - tried
+                tried |= onsets
+                self.trials.run(self.trials.starting(trial.fault, at) for at in sorted(onsets))
+                moved = self.trials[trial.fault]
+                if moved.onset == trial.onset:
+                    break
+                shifts = _SHIFTS[: max(np.searchsorted(_SHIFTS, abs(moved.onset - trial.onset)), 1)]
+                trial = moved
+
+    def _retry_from_the_best_start(self) -> None:
+        leaders = self.trials.ranked(of_meters=False)
+        if leaders:
+            best = leaders[0]
+            self.trials.run(
+                (self._like(one.fault, best) for one in leaders[:_RETRIED]), afresh=True
+            )
+
+    def _endings(self, trial: Trial) -> list[Fault]:
+        times_s = self._evidence.epoch_s + self._evidence.seconds
+        later = np.arange(trial.onset + 2, self._rows - 2)
+        if math.isfinite(trial.fault.until_s):
+            reach = len(later) // _ENDS + 1
+            later = later[np.abs(later - np.searchsorted(times_s, trial.fault.until_s)) <= reach]
+        chosen = later[:: max(len(later) // (2 * _ENDS), 1)]
+        return [trial.fault._replace(until_s=float(times_s[row])) for row in chosen]
+
+    def _resized(self) -> list[Trial]:
+        """A large fault's effect is not in proportion to its size, so the leaders run again."""
+        for _ in range(4):
+            rough = [one.fault for one in self.trials.ranked()[:_FINALISTS] if not one.is_exact]
+            self.trials.run(rough, afresh=True)
+        return self.trials.ranked()
