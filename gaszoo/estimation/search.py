@@ -1,5 +1,6 @@
 """From an alarm to the one fault that explains it best."""
 
+import bisect
 import math
 
 import numpy as np
@@ -99,7 +100,7 @@ class Search:
         return fault._replace(since_s=best.fault.since_s)
 
     def _finalists(self) -> list[Trial]:
-        """The best of each form, so that a start which suits one does not decide against another."""
+        """The best of each form, since a start that suits one form may not suit another."""
         by_form: dict[Form, Trial] = {}
         for trial in self.trials.ranked():
             by_form.setdefault(trial.fault.form, trial)
@@ -118,7 +119,9 @@ class Search:
                 moved = self.trials[trial.fault]
                 if moved.onset == trial.onset:
                     break
-                shifts = _SHIFTS[: max(np.searchsorted(_SHIFTS, abs(moved.onset - trial.onset)), 1)]
+                shifts = _SHIFTS[
+                    : max(bisect.bisect(_SHIFTS, abs(moved.onset - trial.onset)) - 1, 1)
+                ]
                 trial = moved
 
     def _retry_from_the_best_start(self) -> None:

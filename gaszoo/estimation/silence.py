@@ -72,7 +72,7 @@ def _next_move_s(logged: Logged, times_s: np.ndarray, frozen: Fault) -> float:
 def _frozen(logged: Logged, times_s: np.ndarray) -> list[Fault]:
     found = []
     is_frozen = logged.causes == Cause.FROZEN
-    for column in np.flatnonzero(is_frozen.any(axis=0)):
+    for column in np.flatnonzero(is_frozen.any(axis=0)).tolist():
         rows = np.flatnonzero(is_frozen[:, column] | ~np.isnan(logged.values[:, column]))
         edges = np.diff(np.r_[False, is_frozen[rows, column], False])
         for start, stop in np.flatnonzero(edges).reshape(-1, 2):
@@ -88,7 +88,7 @@ def _frozen(logged: Logged, times_s: np.ndarray) -> list[Fault]:
 
 def _given(logged: Logged, row: int, column: int) -> float:
     binding = logged.binding
-    cell = float(logged.table.iloc[row, binding.position[column]])  # type: ignore[arg-type]
+    cell = float(logged.table.iloc[row, binding.position[column]])
     return cell * binding.scale[column] + binding.offset[column]
 
 

@@ -69,7 +69,7 @@ class Suspects:
     def sites(self) -> np.ndarray:
         """Per node, a number that it shares with those that no meter can tell it from."""
         layout = self._layout
-        is_joined = self._evidence.commands.on[self._rows].all(axis=0)
+        is_joined = np.logical_and.reduce(self._evidence.commands.on[self._rows])
         is_joined[: layout.joints.start] = False
         flows = np.arange(layout.states)[layout.device_flow]
         is_joined &= ~np.isin(flows, self._evidence.meters)

@@ -43,10 +43,7 @@ def gross_spikes(
     """
     departure = _off_median(residuals)
     least = np.where(is_pressure, _GROSS_PRESSURE, _GROSS_FLOW)
-    if len(residuals) >= _ENOUGH_ROWS:
-        least = least + 6 * scatter(residuals)
-    else:
-        least = least + _UNSETTLED
+    least += 6 * scatter(residuals) if len(residuals) >= _ENOUGH_ROWS else _UNSETTLED
     found = np.abs(departure) > least
     if not found.any():
         return found

@@ -112,7 +112,7 @@ class Estimator:
     def advanced(
         self, history: pd.DataFrame, since: pd.Timestamp, ahead: Ahead, known: Known
     ) -> Estimate:
-        """The estimate at the history's end, reached a day at a time from what was known `since`."""
+        """The estimate at the end, reached a day at a time from what was known `since`."""
         first_end = since + _STRIDE / 2 if since > history.index[0] + REPLAY else since + REPLAY
         days = max(math.floor((history.index[-1] - first_end) / _STRIDE), 0)
         ends = [history.index[-1] - day * _STRIDE for day in range(days, -1, -1)]

@@ -32,7 +32,7 @@ from gaszoo.models.surrogate.drift import (
 )
 from gaszoo.models.surrogate.intervals import Errors
 from gaszoo.models.surrogate.solve_net import SolveNet
-from gaszoo.models.surrogate.stepping import Stepper
+from gaszoo.models.surrogate.stepping import Stepper, Trace
 from gaszoo.models.surrogate.window import HISTORY_ROWS, Window
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
@@ -60,6 +60,13 @@ class Replay:
         faults: What is known to be wrong.
         earlier: A replay of earlier rows, to run on from where it agrees.
     """
+
+    commands: Commands  # as they were carried out
+    states: np.ndarray
+    sizes: np.ndarray
+    has_cold_start: bool
+    _highest_start_bar: float
+    _trace: Trace
 
     def __init__(
         self,
@@ -144,8 +151,8 @@ class Replay:
         if earlier is not None:
             shift_s = self.epoch_s - earlier.epoch_s
             trace = self._stepper.continued(commands, earlier._trace, shift_s)
-            self._highest_start_bar: float = earlier._highest_start_bar
-            self.has_cold_start: bool = earlier.has_cold_start
+            self._highest_start_bar = earlier._highest_start_bar
+            self.has_cold_start = earlier.has_cold_start
         self._trace = trace or self._stepper.started(commands, self._first_state(commands))
         self.commands = commands
         self.states = self._trace.states
