@@ -99,7 +99,8 @@ def check(options: Namespace) -> None:
 
 
 def plan(options: Namespace) -> None:
-    planned = gaszoo.plan_nomination(gaszoo.read_network(options.network), options.nomination)
+    network = gaszoo.read_network(options.network)
+    planned = gaszoo.plan_nomination(network, options.nomination, flow_unit=options.flow_unit)
     gaszoo.write_table(planned.schedule, options.output)
     print("\n".join(planned.notes))
     _report(planned.violations)

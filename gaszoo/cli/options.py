@@ -108,9 +108,10 @@ def parser() -> ArgumentParser:
     sub.add_argument("--plot", help="draw it to this picture")
     _table_options(sub)
 
-    sub = command("plan", "turn a GasLib nomination into a schedule that runs", _TABLE)
+    sub = command("plan", "turn a nomination into a schedule that runs", _TABLE)
     sub.add_argument("network", help=_NETWORK)
-    sub.add_argument("nomination", help="a GasLib .scn file")
+    sub.add_argument("nomination", help="a table of flows by node, or a GasLib .scn file")
+    sub.add_argument("--flow-unit", help="of a .scn file's flows that state none (m_cube_per_s)")
 
     sub = command("forecast", "forecast with a pretrained or saved model", _TABLE)
     _forecast_options(sub, "the forecast")

@@ -6,51 +6,45 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.engine.violations import list_violations
-from gaszoo.errors import InputError, located, name_some, suggest
+from gaszoo.errors import InputError, located, name_some
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.network.schema import LINKS
-from gaszoo.tables.units import ATMOSPHERE_BAR
+from gaszoo.scenarios.nomination_table import at_nodes
 
-_FLOWS = ["inflow_nm3_s", "inflow_mw"]
-_COLUMNS = [*_FLOWS, "min_pressure_bar", "max_pressure_bar", "min_is_gauge", "max_is_gauge"]
 _SIZES = ["length_km", "diameter_mm", "drag_factor", "pressure_loss_bar"]
 _SAME_SHARE = 1e-3
+_ROUNDING_SHARE = 1e-7
 
 
 class Nominated(NamedTuple):
-    """`inflow_kg_s` is per terminal and negative at users. The pressures are per node."""
+    """Flows are per terminal, and negative where gas leaves. The pressures are per node.
+
+    Args:
+        inflow_kg_s: As nominated, and 0 where nothing is.
+        balanced_kg_s: The same, with the sources of each connected part making up what is taken.
+        is_free: The sources with no nomination, where they are needed for that.
+    """
 
     network: Network
     inflow_kg_s: np.ndarray
+    balanced_kg_s: np.ndarray
+    is_free: np.ndarray
     min_bar: np.ndarray
     max_bar: np.ndarray
 
     @classmethod
     def of(cls, network: Network, nomination: pd.DataFrame) -> "Nominated":
-        """From a table such as `read_nomination` returns."""
-        layout = layout_of(network)
-        for column in map(str, nomination.columns.difference(_COLUMNS)):
-            if nearest := suggest(column, _COLUMNS):
-                raise InputError(f"the nomination has an unknown column '{column}'.{nearest}")
-        if nomination.columns.intersection(_FLOWS).empty:
-            raise InputError(f"the nomination needs a column {' or '.join(_FLOWS)}")
-        table = nomination.reindex(columns=_COLUMNS).astype(float)
-        inflow = table["inflow_nm3_s"].fillna(0) * network.gas.reference_density_kg_m3("nm3")
-        inflow += table["inflow_mw"].fillna(0) / network.gas.gross_mj_kg
-        is_node = table.index.isin(network.node["id"])
-        is_misplaced = ~is_node | ((inflow != 0) & ~table.index.isin(layout.terminal_ids))
-        if is_misplaced.any():
-            unknown = name_some(table.index[is_misplaced])
-            raise InputError(f"{unknown}: nominated, but not a source or user")
-        at_nodes = table.reindex(network.node["id"])
-        thinner_bar = network.air_bar - ATMOSPHERE_BAR
-        min_bar, max_bar = (
-            at_nodes[f"{side}_pressure_bar"] + thinner_bar * (at_nodes[f"{side}_is_gauge"] == 1)
-            for side in ("min", "max")
-        )
-        inflow_kg_s = inflow.reindex(layout.terminal_ids, fill_value=0.0).to_numpy()
-        return cls(network, inflow_kg_s, min_bar.to_numpy(), max_bar.to_numpy())
+        """From a user's table, or one that `read_nomination` returns."""
+        table = at_nodes(network, nomination)
+        min_bar = table["min_pressure_bar"].to_numpy()
+        max_bar = table["max_pressure_bar"].to_numpy()
+        if (is_crossed := min_bar > max_bar).any():
+            crossed = name_some(network.node["id"][is_crossed])
+            raise InputError(f"{crossed}: the least pressure is above the most")
+        given_kg_s = table["inflow_kg_s"].to_numpy()[layout_of(network).terminals]
+        balanced_kg_s, is_free = _balanced(network, given_kg_s)
+        return cls(network, np.nan_to_num(given_kg_s), balanced_kg_s, is_free, min_bar, max_bar)
 
     def changes(self, state: np.ndarray) -> pd.DataFrame:
         """Per source and user: what it was to inject or take, and what it does in this state."""
@@ -59,10 +53,11 @@ class Nominated(NamedTuple):
             {
                 "kind": self.network.node["kind"][layout.terminals],
                 "nominated_kg_s": layout.terminal_sign * self.inflow_kg_s,
-                "planned_kg_s": layout.terminal_sign * state[layout.terminal_flow],
+                "planned_kg_s": layout.terminal_sign * state[layout.terminal_flow] + 0.0,  # no -0
             },
             pd.Index(layout.terminal_ids, name="element"),
         )
+        table.loc[self.is_free, "nominated_kg_s"] = np.nan
         table["change_kg_s"] = table["planned_kg_s"] - table["nominated_kg_s"]
         return table.sort_values("change_kg_s", key=np.abs, ascending=False, kind="stable")
 
@@ -84,21 +79,62 @@ class Nominated(NamedTuple):
         return once.drop(columns="excess").reset_index(drop=True)
 
 
-def describe_changes(changes: pd.DataFrame) -> str:
-    """One sentence on the users' total, and one on the flows that changed most."""
-    users = changes[changes["kind"] == "user"]
-    nominated_kg_s = users["nominated_kg_s"].sum()
-    planned_kg_s = users["planned_kg_s"].sum()
-    noticeable_kg_s = _SAME_SHARE * changes["nominated_kg_s"].abs() + 1e-6 * abs(nominated_kg_s)
+def _balanced(network: Network, given_kg_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sources with a blank give what is missing. Without one, the others' supplies are scaled."""
+    layout = layout_of(network)
+    part = network.components(np.arange(len(network.link)))[layout.terminals]
+    inflow = np.nan_to_num(given_kg_s)
+    is_free = np.zeros(len(inflow), bool)
+    for label in np.unique(part):
+        is_source = (part == label) & (layout.terminal_sign > 0)
+        is_blank = is_source & np.isnan(given_kg_s)
+        is_giving = is_source & (inflow > 0)
+        missing_kg_s = -inflow[part == label].sum()
+        supply_kg_s = inflow[is_giving].sum()
+        if is_blank.any() and missing_kg_s > _SAME_SHARE * supply_kg_s:
+            is_free |= is_blank
+            inflow[is_blank] = missing_kg_s / is_blank.sum()
+        elif is_giving.any():
+            inflow[is_giving] *= max(1 + missing_kg_s / supply_kg_s, 0)
+    return inflow, is_free
+
+
+def _taken_kg_s(changes: pd.DataFrame) -> tuple[float, float]:
+    """What users were to take, and what they do. Those that give gas back are left out."""
+    takers = changes[(changes["kind"] == "user") & (changes["nominated_kg_s"] > 0)]
+    return takers["nominated_kg_s"].sum(), takers["planned_kg_s"].sum()
+
+
+def delivered_share(changes: pd.DataFrame) -> float:
+    """Exactly 1 if users get what they nominated."""
+    nominated_kg_s, planned_kg_s = _taken_kg_s(changes)
+    is_all = planned_kg_s >= (1 - _ROUNDING_SHARE) * nominated_kg_s
+    return 1.0 if is_all else float(planned_kg_s / nominated_kg_s)
+
+
+def describe_changes(changes: pd.DataFrame) -> list[str]:
+    """Sentences on the users' total, on those who are cut, and on the flows that changed most."""
+    nominated_kg_s, planned_kg_s = _taken_kg_s(changes)
+    noticeable_kg_s = _SAME_SHARE * changes["nominated_kg_s"].abs() + 1e-6 * nominated_kg_s
     changed = changes[changes["change_kg_s"].abs() > noticeable_kg_s + 1e-9]
     if changed.empty:
-        return f"Every flow is as nominated: users get {planned_kg_s:.4g} kg/s."
-    share = planned_kg_s / nominated_kg_s - 1 if nominated_kg_s else 0.0
+        return [f"Every flow is as nominated: users get {planned_kg_s:.4g} kg/s."]
+    scale = delivered_share(changes)
     most = (
         f"{row.Index} from {row.nominated_kg_s:.4g} to {row.planned_kg_s:.4g} kg/s"
         for row in changed.itertuples()
     )
-    return (
-        f"Users get {planned_kg_s:.4g} of the {nominated_kg_s:.4g} kg/s nominated ({share:+.1%}). "
-        f"Changed: {name_some(most)}."
-    )
+    notes = [
+        f"Users get {planned_kg_s:.5g} of the {nominated_kg_s:.5g} kg/s nominated "
+        f"({scale - 1:+.1%}). Changed: {name_some(most)}."
+    ]
+    cut = changed[(changed["kind"] == "user") & (changed["nominated_kg_s"] > 0)]
+    if len(cut):
+        share = cut["planned_kg_s"] / cut["nominated_kg_s"]
+        total = f"{scale:.0%}" if scale < 0.95 else f"{scale:.2%}"
+        notes.insert(
+            0,
+            f"Users' gas is scaled to {total} of the nomination in all. Users cut: {len(cut)}, "
+            f"{share.idxmin()} most, to {share.min():.0%}.",
+        )
+    return notes

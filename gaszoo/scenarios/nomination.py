@@ -1,25 +1,15 @@
-"""From a nomination, which only says who injects and withdraws, to a schedule that runs.
+"""From a nomination, which only says who injects and withdraws, to a schedule that runs."""
 
-This is a greedy search over steady states, not an optimiser. It starts with valves open and
-compressors idle, makes the changes that relieve the worst shortfall, and then scales down
-what still cannot be served.
-"""
-
-import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
-from gaszoo.elements.kind import FLOW, PRESSURE, RATIO
+from gaszoo.elements.kind import PRESSURE, RATIO
 from gaszoo.engine.grid import build_grid
-from gaszoo.engine.run import run
-from gaszoo.engine.violations import shortfalls_kg_s
-from gaszoo.errors import SolveError, name_some
+from gaszoo.engine.run import DEFAULT_CELL_KM, run
+from gaszoo.errors import InputError, SolveError, located, name_some, source_of
 from gaszoo.files import PathLike
 from gaszoo.formats.draft import START
 from gaszoo.formats.gaslib_nomination import read_nomination
@@ -27,15 +17,20 @@ from gaszoo.intake.record import commands_table
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network, require_network
 from gaszoo.scenarios.case import steady_schedule
-from gaszoo.scenarios.nominated import Nominated, describe_changes
+from gaszoo.scenarios.nominated import Nominated, delivered_share, describe_changes
+from gaszoo.scenarios.nomination_table import read_nomination_cells
+from gaszoo.scenarios.planning.binding import binding_limits, describe_binding
+from gaszoo.scenarios.planning.controls import commands_for
+from gaszoo.scenarios.planning.problem import MARGIN_SHARE, Problem
+from gaszoo.scenarios.planning.search import Search
 
-_CELL_KM = 20.0
-_UNSTATED_MAX_BAR = 70.0
-_HEADROOM = 0.97  # set points stay this far inside the upper limits
-_SAFE_SHARE = 0.4  # of a node's pressure at rest, the least that leaves room for swings
-_SWEEPS = 4
-_MOST_LINKS_TO_RETRY = 2000
-_SCALES = 0.9 ** np.arange(30)
+# Where the simulator finds a limit crossed, the plan is made again further inside the limits:
+# the margin on pressures, and the share of each capacity that is used.
+_MARGINS = ((MARGIN_SHARE, 1.0), (MARGIN_SHARE, 1 - 2e-5), (20 * MARGIN_SHARE, 1 - 2e-3))
+_UNITLESS = (
+    "The file's flows have no unit, and so are in m3/s. If they are in 1000 m3/h, as GasLib-39's "
+    "are, give flow_unit (--flow-unit) 1000m_cube_per_hour."
+)
 
 
 class NominationPlan(NamedTuple):
@@ -43,10 +38,11 @@ class NominationPlan(NamedTuple):
 
     Args:
         schedule: A day of steady commands.
-        notes: What was chosen, and by how much the flows differ from the nominated ones.
-        scale: The factor on all flows.
+        notes: What was chosen, what binds, and by how much the flows differ from those nominated.
+        scale: The share of the users' nominated gas that they get.
         violations: The limits still crossed, of the network and of the nomination.
         changes: Per source and user, the nominated and the planned flow, most changed first.
+        binding: The limits that hold flows back, dearest first. If none does, the nearest one.
     """
 
     schedule: pd.DataFrame
@@ -54,195 +50,125 @@ class NominationPlan(NamedTuple):
     scale: float
     violations: pd.DataFrame
     changes: pd.DataFrame
+    binding: pd.DataFrame
+
+
+class _Checked(NamedTuple):
+    """Commands, and what the simulator makes of them."""
+
+    commands: Commands
+    state: np.ndarray
+    violations: pd.DataFrame
+    binding: list[tuple[str, str]]
 
 
 def plan_nomination(
-    network: Network, nomination: "PathLike | pd.DataFrame", start: pd.Timestamp | str = START
+    network: Network,
+    nomination: "PathLike | pd.DataFrame | pd.Series",
+    start: pd.Timestamp | str = START,
+    *,
+    flow_unit: str | None = None,
 ) -> NominationPlan:
-    """Choose pressures, valves and compressors for a .scn file or a `read_nomination` table."""
-    if not isinstance(nomination, pd.DataFrame):
-        nomination = read_nomination(Path(nomination))
-    nominated = Nominated.of(require_network(network), nomination)
-    planner = _Planner(network, nominated)
-    commands, notes = planner.plan()
-    state = planner.steady(commands)
+    """Choose pressures, valves and compressors that carry a nomination, or as much as they can.
+
+    Every figure of the result is from the simulator's steady state under the schedule.
+
+    Args:
+        network: What is to carry it.
+        nomination: A GasLib .scn file, or a table or its file: a row per node with `id` and a
+            flow such as `flow_kg_s`, or one row of `<id>.demand_kg_s` and `<id>.supply_kg_s`.
+        start: The time of the schedule's first row.
+        flow_unit: GasLib's name for the unit of those flows in a .scn file that state none.
+    """
+    network = require_network(network)
+    table, name = _read(nomination, flow_unit)
+    with located(name):
+        nominated = Nominated.of(network, table)
     first_row = pd.DatetimeIndex([pd.Timestamp(start)])
-    changes = nominated.changes(state)
-    notes.append(describe_changes(changes))
-    violations = nominated.violations(commands, state, first_row)
-    if len(violations):
-        notes.append(f"{len(violations)} stated limits are still crossed; see `violations`.")
-    table = commands_table(network, commands, first_row)
-    schedule = steady_schedule(dict(zip(table, table.iloc[0], strict=True)), first_row[0])
-    return NominationPlan(schedule, notes, planner.scale, violations, changes)
+    problem = Problem(nominated)
+    checked = _checked_plan(problem, first_row)
 
-
-class _Planner:
-    def __init__(self, network: Network, nominated: Nominated) -> None:
-        self.network = network
-        self.layout = layout_of(network)
-        self.grid = build_grid(network, _CELL_KM)
-        self.scale = 1.0
-        self.flow = nominated.inflow_kg_s
-        layout, node = self.layout, network.node
-        self.inlet, self.outlet = network.link_from[layout.devices], network.link_to[layout.devices]
-
-        # A zone is what pipes join without passing a control. A few weak nodes set no limit.
-        zone = network.components(np.isin(network.link["kind"], ("pipe", "short_pipe", "resistor")))
-        highest = np.fmin(node["max_pressure_bar"], nominated.max_bar)
-        limit = pd.Series(highest).groupby(zone).transform("quantile", 0.1, "lower").to_numpy()
-        self.top_bar = _HEADROOM * np.nan_to_num(np.fmin(limit, highest), nan=_UNSTATED_MAX_BAR)
-        lowest = np.fmax(node["min_pressure_bar"], nominated.min_bar)
-        self.low_bar = np.fmax(lowest, _SAFE_SHARE * self.top_bar)
-
-    def steady(self, commands: Commands) -> np.ndarray:
-        return run(self.network, self.grid, commands).states[0]
-
-    def plan(self) -> tuple[Commands, list[str]]:
-        tries = 1 if len(self.network.link) > _MOST_LINKS_TO_RETRY else 3
-        ranks = range(min(tries, self.layout.sources.stop))
-        commands = min((self._improve(self._idle_commands(r)) for r in ranks), key=self._cost)
-        notes = self._scale_down(commands)
-        return commands, self._describe(commands) + notes
-
-    def _idle_commands(self, rank: int) -> Commands:
-        """The source of this rank by flow holds the pressure, in each connected part."""
-        layout, units = self.layout, self.layout.compressors
-        commands = layout.blank_commands(np.zeros(1))
-        setpoints = commands.setpoints[0]
-        setpoints[: len(self.flow), FLOW] = self.flow
-        sources = layout.terminals[layout.sources]
-        part = self.network.components(np.arange(len(self.network.link)))[sources]
-        for _, flows in pd.Series(self.flow[layout.sources]).groupby(part):
-            holder = flows.nlargest(rank + 1).index[-1]
-            setpoints[holder] = self.top_bar[sources[holder]], np.nan, np.nan
-        commands.on[0, units] = (
-            self.network.link["bypass"][layout_of(self.network).devices[units]] == 0
+    changes = nominated.changes(checked.state)
+    scale = delivered_share(changes)
+    binding = binding_limits(problem, checked.state, checked.binding)
+    notes = _describe(network, checked.commands)
+    notes.append(describe_binding(binding))
+    if table.attrs.get("lacks_unit") and scale < 1:
+        notes.append(_UNITLESS)
+    notes += describe_changes(changes)
+    if len(checked.violations):
+        notes.append(
+            f"{len(checked.violations)} stated limits are still crossed; see `violations`."
         )
-        setpoints[layout.actuators_of(units), RATIO] = 1.0
-        outlet_bar = self.top_bar[self.outlet[layout.regulators]]
-        setpoints[layout.actuators_of(layout.regulators), PRESSURE] = outlet_bar
-        return commands
+    row = commands_table(network, checked.commands, first_row)
+    schedule = steady_schedule(dict(zip(row, row.iloc[0], strict=True)), first_row[0])
+    return NominationPlan(schedule, notes, scale, checked.violations, changes, binding)
 
-    def _cost(self, commands: Commands) -> float:
-        """Demand not met counts most, then supply not taken and pressures out of range."""
+
+def _read(
+    nomination: "PathLike | pd.DataFrame | pd.Series", flow_unit: str | None
+) -> tuple[pd.DataFrame, str]:
+    """The table, and what messages call it."""
+    is_table = isinstance(nomination, pd.DataFrame | pd.Series)
+    if not is_table and Path(str(nomination)).suffix.lower() in (".scn", ".xml"):
+        return read_nomination(str(nomination), flow_unit), str(nomination)
+    if flow_unit is not None:
+        raise InputError("flow_unit is for a .scn file; a table's header gives its unit")
+    if isinstance(nomination, pd.Series):
+        is_one_row = all("." in str(label) for label in nomination.index)
+        return nomination.to_frame().T if is_one_row else nomination.to_frame(), "the nomination"
+    if isinstance(nomination, pd.DataFrame):
+        return nomination, source_of(nomination, "the nomination")
+    with located(nomination):
+        return read_nomination_cells(Path(nomination)), str(nomination)
+
+
+def _checked_plan(problem: Problem, time: pd.DatetimeIndex) -> _Checked:
+    network = problem.network
+    grid = build_grid(network, DEFAULT_CELL_KM)
+    search = Search(problem)
+    point = search.best().point
+    tried = []
+    for margins in _MARGINS:
+        roomy = search.with_room(point, *margins)
+        commands = commands_for(problem, roomy.point)
         try:
-            state = self.steady(commands)
+            state = run(network, grid, commands).states[0]
         except SolveError:
-            return math.inf
-        short = shortfalls_kg_s(self.network, commands.setpoints[0], state)
-        bar = state[self.layout.pressure]
-        under = np.maximum(1 - bar / self.low_bar, 0).mean()
-        over = np.maximum(bar * _HEADROOM / self.top_bar - 1, 0).mean()
-        missed = short @ np.where(self.flow < 0, 10, 0.5) / (np.abs(self.flow).sum() + 1e-9)
-        return float(missed + under + 0.1 * over)
+            continue
+        violations = problem.nominated.violations(commands, state, time)
+        tried.append(_Checked(commands, state, violations, roomy.binding))
+        if len(violations) <= search.given_up:
+            break
+    if not tried:
+        raise SolveError("no settings were found under which the nomination has a steady state")
+    return min(tried, key=lambda checked: len(checked.violations))
 
-    def _improve(self, commands: Commands) -> Commands:
-        layout, cost = self.layout, self._cost(commands)
-        valves = np.arange(layout.valves.start, layout.valves.stop)
-        parting = self.top_bar[self.inlet[valves]] != self.top_bar[self.outlet[valves]]
-        moves: list[tuple[Callable[[Commands, int], bool], int]] = [
-            *((self._start_station, unit) for unit in range(layout.compressors.stop)),
-            *((self._close_valve, valve) for valve in valves[parting]),
-            *((self._lower_source, source) for source in range(layout.sources.stop)),
+
+def _describe(network: Network, commands: Commands) -> list[str]:
+    layout = layout_of(network)
+    ids = np.r_[layout.terminal_ids, layout.device_ids]
+    is_on = np.r_[np.ones(len(layout.terminals), bool), commands.on[0]]
+
+    def holding(actuators: slice) -> str:
+        settings = zip(ids[actuators], commands.setpoints[0, actuators], strict=True)
+        held = [
+            f"{name} at {setting[PRESSURE]:.4g} bar"
+            if setting[PRESSURE] > 0
+            else f"{name} by a ratio of {setting[RATIO]:.3f}"
+            for (name, setting), is_used in zip(settings, is_on[actuators], strict=True)
+            if is_used and (setting[PRESSURE] > 0 or setting[RATIO] > 1)
         ]
-        for _ in range(_SWEEPS):
-            before = cost
-            for move, element in moves:
-                trial = Commands(*(array.copy() for array in commands))
-                if (
-                    cost > 1e-6
-                    and move(trial, element)
-                    and (new := self._cost(trial)) < 0.999 * cost
-                ):
-                    commands, cost = trial, new
-            if cost >= 0.98 * before:
-                break
-        return commands
+        return name_some(held, 8)
 
-    def _lower_source(self, commands: Commands, source: int) -> bool:
-        """Make room for other sources that cannot inject."""
-        setpoints = commands.setpoints[0]
-        if not setpoints[source, PRESSURE] > 2:
-            return False
-        short = shortfalls_kg_s(self.network, setpoints, self.steady(commands))
-        setpoints[source, PRESSURE] *= 0.95
-        return bool(short[self.flow > 0].any() and not short[self.flow < 0].any())
+    def closed(devices: slice) -> str:
+        return name_some(layout.device_ids[devices][~commands.on[0, devices]], 8)
 
-    def _close_valve(self, commands: Commands, valve: int) -> bool:
-        was_open, commands.on[0, valve] = commands.on[0, valve], False
-        return bool(was_open)
-
-    def _start_station(self, commands: Commands, unit: int) -> bool:
-        """Run this compressor and its twins, and close the fewest valves that bypass them."""
-        layout, on = self.layout, commands.on[0]
-        setpoints = commands.setpoints[0, layout.actuators_of(layout.compressors)]
-        if not np.isnan(setpoints[unit, PRESSURE]):
-            return False
-        header = self.network.components(self.network.link["kind"] == "short_pipe")
-        inlet, outlet = self.inlet[unit], self.outlet[unit]
-        twins = (header[self.inlet] == header[inlet]) & (header[self.outlet] == header[outlet])
-        setpoints[twins[layout.compressors]] = self.top_bar[outlet], np.nan, np.nan
-        on[layout.compressors] |= twins[layout.compressors]
-
-        is_valve, joins = self.network.link["kind"][layout.devices] == "valve", on.copy()
-        joins[layout.compressors], joins[layout.regulators] = ~on[layout.compressors], False
-        effort = np.where(is_valve, 1, 1000)[joins].astype(np.int32)
-        shape = (len(self.network.node),) * 2
-        graph = coo_array((effort, (self.inlet[joins], self.outlet[joins])), shape=shape)
-        graph = (graph + graph.T).tocsr()
-        spare = graph - maximum_flow(graph, outlet, inlet).flow
-        side = breadth_first_order(spare > 0, outlet, return_predecessors=False)
-        on[is_valve & (np.isin(self.inlet, side) != np.isin(self.outlet, side))] = False
-        return True
-
-    def _scale_down(self, commands: Commands) -> list[str]:
-        """Drop what cannot flow at any scale, then find the largest scale that runs safely."""
-        layout, setpoints = self.layout, commands.setpoints[0, : len(self.flow)]
-        nominated = setpoints[:, FLOW].copy()
-
-        def attempt(scale: float) -> tuple[np.ndarray, np.ndarray]:
-            setpoints[:, FLOW] = nominated * scale
-            state = self.steady(commands)
-            return shortfalls_kg_s(self.network, commands.setpoints[0], state), state[
-                layout.pressure
-            ]
-
-        unserved = (attempt(_SCALES[-1])[0] > 0) & (nominated < 0)
-        nominated[unserved] = 0.0
-        safe_bar = np.minimum(_SAFE_SHARE * attempt(_SCALES[-1])[1], self.low_bar)
-        for scale in _SCALES:
-            short, bar = attempt(scale)
-            if not short[nominated < 0].any() and (bar >= safe_bar).all():
-                break
-        self.scale = float(scale)
-        setpoints[:, FLOW] -= short * np.sign(nominated)
-        for source in np.flatnonzero(short[layout.sources]):
-            if bar[layout.terminals[source]] > self.top_bar[layout.terminals[source]]:
-                setpoints[source] = bar[layout.terminals[source]] - 1e-3, np.nan, np.nan
-
-        notes = [f"All flows are scaled to {scale:.0%} of the nomination."] if scale < 1 else []
-        if unserved.any():
-            who, lost = name_some(layout.terminal_ids[unserved]), -self.flow[unserved].sum()
-            notes.append(f"No gas reaches {who}: {lost:.3g} kg/s of demand is set to 0.")
-        if short.any():
-            who = name_some(layout.terminal_ids[short > 0])
-            notes.append(f"At a limit, and cut by {short.sum():.3g} kg/s in all: {who}.")
-        return notes
-
-    def _describe(self, commands: Commands) -> list[str]:
-        layout, set_bar = self.layout, commands.setpoints[0, :, PRESSURE]
-        ids = np.r_[layout.terminal_ids, layout.device_ids]
-
-        def holding(actuators: slice) -> str:
-            held = zip(ids[actuators], set_bar[actuators], strict=True)
-            return name_some((f"{name} at {bar:.1f} bar" for name, bar in held if bar > 0), 8)
-
-        closed = layout.device_ids[layout.valves][~commands.on[0, layout.valves]]
-        choices = {
-            "Sources that hold pressure, and so balance the flows": holding(layout.sources),
-            "Compressors that raise pressure": holding(layout.actuators_of(layout.compressors)),
-            "Regulators": holding(layout.actuators_of(layout.regulators)),
-            "Closed valves": name_some(closed, 8),
-        }
-        return [f"{what}: {which}." for what, which in choices.items() if which]
+    choices = {
+        "Sources that hold pressure, and so balance the flows": holding(layout.sources),
+        "Compressors that raise pressure": holding(layout.actuators_of(layout.compressors)),
+        "Regulators that hold pressure": holding(layout.actuators_of(layout.regulators)),
+        "Closed regulators": closed(layout.regulators),
+        "Closed valves": closed(layout.valves),
+    }
+    return [f"{what}: {which}." for what, which in choices.items() if which]

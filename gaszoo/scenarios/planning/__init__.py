@@ -1,0 +1,1 @@
+"""The search for settings under which a network carries a nomination."""
