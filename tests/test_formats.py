@@ -97,7 +97,7 @@ def test_every_sample_loads_or_names_what_cannot_be_modelled(data):
             refused.append(str(error).rpartition(": ")[2])
         else:
             assert commands is None or gaszoo.simulate(net, commands[:1]).notna().all(axis=None)
-    assert sorted(refused) == ["cannot model pump 0"] * 3 + ["cannot model storage 1"]
+    assert sorted(refused) == ["cannot model pump 0"] * 3
 
 
 def test_steady_results_match_stanet(data):

@@ -7,10 +7,18 @@ from pathlib import Path
 
 from gaszoo.errors import InputError
 from gaszoo.files import check_writable, check_writable_folder, protecting
+from gaszoo.network.station_tables import FORMS
 from gaszoo.zoo.registry import WEIGHTS_FOLDER, models
 
 # What is read from a folder that is given as a network or as a model.
-_READ_IN_FOLDERS = ["nodes.csv", "links.csv", "gas.y*ml", "*.net", "*.cs"]
+_READ_IN_FOLDERS = [
+    "nodes.csv",
+    "links.csv",
+    "gas.y*ml",
+    *(f"{name}.csv" for name in FORMS),
+    "*.net",
+    "*.cs",
+]
 _READ_IN_FOLDERS += ["model.json", "weights-*.safetensors"]
 # By command that writes a folder, the files to check before it works. Any others are refused
 # only when their turn comes, but refused all the same.

@@ -34,6 +34,9 @@ MAX_OUTLET_PRESSURE = Attribute(
     advice="give it a max_pressure_bar, or make it a regulator",
     synonyms=("max_discharge_pressure",),
 )
+HAS_BYPASS = Attribute(
+    "bypass", low=0, high=1, default=1.0, advice="put a valve in parallel with it"
+)
 CAPACITY = Attribute(
     "capacity", "kg_s", units.FLOW, 0, default=NO_LIMIT, synonyms=("max_flow", "max_capacity")
 )

@@ -7,7 +7,7 @@ import numpy as np
 
 from gaszoo.elements.compressor import COMPRESSOR
 from gaszoo.elements.kind import Kind
-from gaszoo.elements.node import JUNCTION, SOURCE, USER
+from gaszoo.elements.node import JUNCTION, SOURCE, STORAGE, USER
 from gaszoo.elements.piece import Piece, Port
 from gaszoo.elements.pipe import PIPE
 from gaszoo.elements.regulator import REGULATOR
@@ -19,7 +19,7 @@ TERMINALS = (SOURCE, USER)
 # Links without volume. Those with set points come first, and those without a law last.
 DEVICES = (COMPRESSOR, REGULATOR, RESISTOR, VALVE, SHORT_PIPE)
 
-NODE_KINDS = (*TERMINALS, JUNCTION)
+NODE_KINDS = (*TERMINALS, JUNCTION, STORAGE)
 LINK_KINDS = (PIPE, *DEVICES)
 EQUIPMENT = tuple(kind for kind in (*TERMINALS, *DEVICES) if kind.law)
 LAWS = tuple(dict.fromkeys(kind.law for kind in EQUIPMENT))

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gaszoo.elements.attributes import CAPACITY, MAX_OUTLET_PRESSURE
-from gaszoo.elements.kind import CHANNELS, NO_LIMIT, PRESSURE, RATIO, Attribute, Given, Kind
+from gaszoo.elements.attributes import CAPACITY, HAS_BYPASS, MAX_OUTLET_PRESSURE
+from gaszoo.elements.kind import NO_LIMIT, PRESSURE, RATIO, Attribute, Given, Kind
+from gaszoo.elements.losses import LOSS_ATTRIBUTES, loss_settings
+from gaszoo.elements.machine import HEAD_EXPONENT, head_j_kg
 from gaszoo.elements.piece import (
     CAREFUL,
     OPEN_KG_S_PER_BAR,
@@ -19,16 +21,21 @@ from gaszoo.elements.piece import (
     shut,
     standing_open,
 )
+from gaszoo.elements.station import (
+    BYPASS,
+    GAS_POWER_W,
+    MAX_OUTLET_BAR,
+    MAX_RATIO,
+    MIN_INLET_BAR,
+    MOST_KG_S,
+    has_inner_parts,
+    within_load,
+)
 from gaszoo.jit import formula
 from gaszoo.tables import units
 
-_ISENTROPIC_EXPONENT = 1.3
-_HEAD_EXPONENT = 1 - 1 / _ISENTROPIC_EXPONENT
+KJ_PER_KWH = 3600.0
 _PA_PER_BAR = 1e5
-
-_CAPACITY, _MAX_OUTLET_BAR, _MIN_INLET_BAR, _MAX_RATIO, _GAS_POWER_W, _BYPASS = range(
-    CHANNELS, CHANNELS + 6
-)
 
 
 def _limits(given: Given) -> tuple[Any, ...]:
@@ -39,29 +46,29 @@ def _limits(given: Given) -> tuple[Any, ...]:
         given["max_ratio"],
         given["max_power_mw"] * 1e6 * given["efficiency"],
         given["bypass"],
+        given["efficiency"],
+        given["heat_rate_kj_kwh"] / KJ_PER_KWH,
+        given["air_temperature_c"] + units.ZERO_CELSIUS_K,
+        *loss_settings(given),
     )
-
-
-@formula
-def head_j_kg(inlet_bar: Any, ratio: Any, inlet_density: Any) -> Any:
-    """The isentropic work of a ratio of 1 or more. It takes arrays and tensors too."""
-    return _PA_PER_BAR * inlet_bar / inlet_density * (ratio**_HEAD_EXPONENT - 1) / _HEAD_EXPONENT
 
 
 @formula
 def _law(port: Port, settings: np.ndarray) -> Piece:
     flow = port.flow
     if not port.is_on:
-        return standing_open(port, flow) if settings[_BYPASS] > 0 else shut(flow)
-    suction_room_bar = port.inlet.bar - settings[_MIN_INLET_BAR]
-    piece = holding(suction_room_bar, 1.0, 0.0, _MIN_INLET_BAR, -1.0, flow)
+        return standing_open(port, flow) if settings[BYPASS] > 0 else shut(flow)
+    suction_room_bar = port.inlet.bar - settings[MIN_INLET_BAR]
+    piece = holding(suction_room_bar, 1.0, 0.0, MIN_INLET_BAR, -1.0, flow)
     piece = lesser(piece, holding_outlet(port, settings, PRESSURE, flow))
-    piece = lesser(piece, holding_outlet(port, settings, _MAX_OUTLET_BAR, flow))
+    piece = lesser(piece, holding_outlet(port, settings, MAX_OUTLET_BAR, flow))
     piece = lesser(piece, _holding_ratio(port, settings, RATIO))
-    piece = lesser(piece, _holding_ratio(port, settings, _MAX_RATIO))
-    piece = lesser(piece, passing(settings, _CAPACITY, flow))
-    if flow > 0 and settings[_GAS_POWER_W] < NO_LIMIT:
-        piece = lesser(piece, _at_full_power(port, settings[_GAS_POWER_W]))
+    piece = lesser(piece, _holding_ratio(port, settings, MAX_RATIO))
+    piece = lesser(piece, passing(settings, MOST_KG_S, flow))
+    if has_inner_parts(settings):
+        piece = within_load(piece, port, settings)
+    elif flow > 0 and settings[GAS_POWER_W] < NO_LIMIT:
+        piece = lesser(piece, _at_full_power(port, settings[GAS_POWER_W]))
     # It stands open rather than lower the pressure. Offering that any sooner makes Newton cycle.
     if port.inlet.bar > port.outlet.bar - 1e-9 or port.stage == CAREFUL:
         piece = greater(piece, standing_open(port, flow))
@@ -83,7 +90,7 @@ def _at_full_power(port: Port, power_w: float) -> Piece:
     head = head_j_kg(inlet.bar, ratio, inlet.density)
     used_w = port.flow * head
     flow_work_j_kg = _PA_PER_BAR * inlet.bar / inlet.density
-    watts_per_bar = port.flow * (head * _HEAD_EXPONENT + flow_work_j_kg) / raised_bar
+    watts_per_bar = port.flow * (head * HEAD_EXPONENT + flow_work_j_kg) / raised_bar
     # The head follows the inlet's pressure through the ratio, and through its compressibility.
     real_gas_w_per_bar = used_w * (1 / inlet.bar - inlet.density_per_bar / inlet.density)
 
@@ -95,7 +102,7 @@ def _at_full_power(port: Port, power_w: float) -> Piece:
         port.flow + conductance * slack_bar,
         conductance * (ratio - real_gas_w_per_bar / watts_per_bar),
         conductance,
-        np.int64(_GAS_POWER_W),  # type: ignore[arg-type]
+        np.int64(GAS_POWER_W),  # type: ignore[arg-type]
         conductance / watts_per_bar,
     )
 
@@ -111,6 +118,19 @@ EFFICIENCY = Attribute(
     advice="a pipe's friction is set by roughness_mm or friction_factor",
     synonyms=("isentropic_efficiency", "adiabatic_efficiency"),
     lookalikes=("eta",),
+)
+HEAT_RATE = Attribute(
+    "heat_rate",
+    "kj_kwh",
+    {
+        "kj_kwh": units.Unit(1.0),
+        "mj_kwh": units.Unit(1e3),
+        "btu_kwh": units.Unit(1.05505585),
+        "btu_hph": units.Unit(1.05505585 / 0.74569987),
+    },
+    KJ_PER_KWH,
+    1e5,
+    default=0.0,
 )
 _ATTRIBUTES = (
     CAPACITY,
@@ -132,7 +152,12 @@ _ATTRIBUTES = (
         lookalikes=("power", "rated_power", "installed_power"),
     ),
     EFFICIENCY,
-    Attribute("bypass", low=0, high=1, default=1.0, advice="put a valve in parallel with it"),
+    HAS_BYPASS,
+    HEAT_RATE,
+    Attribute(
+        "air_temperature", "c", {"c": units.Unit(1.0)}, -70, 60, default=15.0, harmless=(-70, 60)
+    ),
+    *LOSS_ATTRIBUTES,
     Attribute(
         "min_inlet_pressure",
         "bar",

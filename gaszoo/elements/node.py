@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gaszoo.elements.attributes import MAX_PRESSURE, MIN_PRESSURE
-from gaszoo.elements.kind import CHANNELS, FLOW, NO_LIMIT, PRESSURE, Attribute, Given, Kind
+from gaszoo.elements.kind import FLOW, NO_LIMIT, PRESSURE, Attribute, Given, Kind
 from gaszoo.elements.piece import (
     GUESS,
     ROOM_BAR,
@@ -18,18 +18,24 @@ from gaszoo.elements.piece import (
     passing,
     shut,
 )
+from gaszoo.elements.storage import (
+    AIR_BAR,
+    LEAST_FLOW,
+    MOST_FLOW,
+    STORAGE_ATTRIBUTES,
+    TOP_BAR,
+    storage_settings,
+)
 from gaszoo.jit import formula
 from gaszoo.tables import units
 
 # Where a commanded supply gives way if its node states no maximum. No network gets near it.
 HIGHEST_BAR = 1000.0
 
-_MAX_SUPPLY, _TOP_BAR, _AIR_BAR = range(CHANNELS, CHANNELS + 3)
-
 
 def _limits(given: Given) -> tuple[Any, ...]:
     top_bar = given["max_pressure_bar"].clip(max=HIGHEST_BAR)
-    return given["max_supply_kg_s"], top_bar, given["air_bar"]
+    return given["max_supply_kg_s"], top_bar, given["air_bar"], *storage_settings(given)
 
 
 @formula
@@ -37,7 +43,8 @@ def _law(port: Port, settings: np.ndarray) -> Piece:
     """The injection. A commanded flow gives way where pressure runs out."""
     if not math.isnan(settings[PRESSURE]):
         held = holding_outlet(port, settings, PRESSURE, port.flow)
-        return lesser(held, passing(settings, _MAX_SUPPLY, port.flow))
+        held = lesser(held, passing(settings, MOST_FLOW, port.flow))
+        return greater(held, passing(settings, LEAST_FLOW, port.flow))
     if settings[FLOW] > 0:
         return _injecting(port, settings)
     return _withdrawing(port, settings)
@@ -46,22 +53,23 @@ def _law(port: Port, settings: np.ndarray) -> Piece:
 @formula
 def _injecting(port: Port, settings: np.ndarray) -> Piece:
     flow = port.flow
-    if port.stage == GUESS and port.outlet.bar < settings[_TOP_BAR] - ROOM_BAR:
-        flow = min(settings[FLOW], settings[_MAX_SUPPLY])
-    piece = holding_outlet(port, settings, _TOP_BAR, flow)
+    if port.stage == GUESS and port.outlet.bar < settings[TOP_BAR] - ROOM_BAR:
+        flow = min(settings[FLOW], settings[MOST_FLOW])
+    piece = holding_outlet(port, settings, TOP_BAR, flow)
     piece = lesser(piece, passing(settings, FLOW, flow))
-    piece = lesser(piece, passing(settings, _MAX_SUPPLY, flow))
+    piece = lesser(piece, passing(settings, MOST_FLOW, flow))
     return greater(piece, shut(flow))
 
 
 @formula
 def _withdrawing(port: Port, settings: np.ndarray) -> Piece:
     flow = port.flow
-    if port.stage == GUESS and port.outlet.bar > settings[_AIR_BAR] + ROOM_BAR:
-        flow = settings[FLOW]
-    curtailed = lesser(holding_outlet(port, settings, _AIR_BAR, flow), shut(flow))
+    if port.stage == GUESS and port.outlet.bar > settings[AIR_BAR] + ROOM_BAR:
+        flow = max(settings[FLOW], settings[LEAST_FLOW])
+    curtailed = lesser(holding_outlet(port, settings, AIR_BAR, flow), shut(flow))
     # The command wins a tie, so that an idle user still has a derivative by its demand.
-    return greater(passing(settings, FLOW, flow), curtailed)
+    wanted = greater(passing(settings, FLOW, flow), passing(settings, LEAST_FLOW, flow))
+    return greater(wanted, curtailed)
 
 
 _ATTRIBUTES = (
@@ -107,4 +115,6 @@ USER = Kind(
     law=_law,
     limits=_limits,
 )
+# Only the table of nodes knows this kind. In arrays and time tables a site is a source.
+STORAGE = Kind("storage", (*SOURCE.attributes, *STORAGE_ATTRIBUTES), states={})
 JUNCTION = Kind("junction", _ATTRIBUTES, states={})

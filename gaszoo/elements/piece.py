@@ -19,6 +19,8 @@ _BAR_PER_KG_S = 1e6
 # With this much pressure to spare, a flow control is first taken to meet its command.
 ROOM_BAR = 1e-4
 NO_DRIVER = -1
+# A piece that several settings decide has this driver, less a number for its condition.
+SEVERAL = -2
 # The stages of a solve. At the first, a flow is left over from before the present commands. Quick
 # iterations may be steered by jumps in a law, away from its solutions; careful ones need it whole.
 GUESS, QUICK, CAREFUL = range(3)
@@ -40,6 +42,7 @@ class Port(NamedTuple):
     flow: float
     is_on: bool
     stage: int
+    machines: np.ndarray  # the units of all compressor stations
 
 
 class Piece(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from gaszoo.elements.attributes import AS_RESISTOR, DIAMETER, DRAG_FACTOR, RATINGS
 from gaszoo.elements.kind import CHANNELS, Attribute, Given, Kind
+from gaszoo.elements.losses import drag_coefficient
 from gaszoo.elements.piece import (
     CAREFUL,
     OPEN_KG_S_PER_BAR,
@@ -25,8 +26,7 @@ _DRAG, _LOSS_BAR = range(CHANNELS, CHANNELS + 2)
 
 
 def _limits(given: Given) -> tuple[Any, ...]:
-    area_m2 = math.pi / 4 * (given["diameter_mm"].clip(min=1) / 1e3) ** 2
-    return given["drag_factor"] / (2 * area_m2**2) / 1e5, given["pressure_loss_bar"]
+    return drag_coefficient(given["drag_factor"], given["diameter_mm"]), given["pressure_loss_bar"]
 
 
 @formula

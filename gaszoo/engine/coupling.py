@@ -55,7 +55,7 @@ class Tracking(NamedTuple):
 def new_tracking_room(network: Network, grid: Grid, entering: np.ndarray) -> TrackingRoom:
     layout = layout_of(network)
     joints = joints_of(network)
-    flows = layout.states - grid.nodes - len(layout.pipes)
+    flows = 2 * len(layout.pipes) + layout.states - layout.device_flow.start
     return TrackingRoom(
         joints=joints,
         joint_room=new_joint_room(joints),

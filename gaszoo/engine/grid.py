@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaszoo.elements import catalogue
+from gaszoo.elements import catalogue, station
 from gaszoo.elements.kind import CHANNELS
 from gaszoo.elements.pipe import INERTIA
 from gaszoo.engine import parameters
@@ -40,6 +40,11 @@ class Equipment(NamedTuple):
     inlet_node: np.ndarray  # a terminal's node is its inlet and its outlet
     outlet_node: np.ndarray
     settings: np.ndarray  # [equipment, settings]: blank set points, then the limits
+    machines: np.ndarray  # the units of all compressor stations
+    storages: np.ndarray  # the terminals that are storage sites
+    stated_inventory_kg: np.ndarray  # per site
+    burners: np.ndarray  # the equipment that burns gas
+    fuel_node: np.ndarray  # per burner
 
 
 class Grid(NamedTuple):
@@ -75,7 +80,7 @@ def build_grid(network: Network, cell_km: float) -> Grid:
         len(network.node),
         lanes,
         by_pipe.take(lanes.pipe_of_cell, axis=1),
-        _equipment(network, nodes, links),
+        equipment_of(network),
         np.array(network.air_bar),
         _air_at_places(network, lanes)[lanes.end_place],
         DensityCurve(network.gas.density_polynomial, float(network.gas.fitted_up_to_bar)),
@@ -139,18 +144,22 @@ def _air_at_places(network: Network, lanes: Lanes) -> np.ndarray:
     return np.concatenate([air_bar, thinner_bar[lanes.pipe_of_cell[len(pipes) :]]])
 
 
-def _equipment(
-    network: Network, nodes: dict[str, np.ndarray], links: dict[str, np.ndarray]
-) -> Equipment:
+@lru_cache(maxsize=16)
+def equipment_of(network: Network) -> Equipment:
+    """The same at any resolution."""
     layout = layout_of(network)
+    nodes = parameters.node_attributes(network)
+    links = parameters.link_attributes(network)
     limits = [
         np.column_stack(parameters.equipment_limits(network, kind, nodes, links, network.air_bar))
         for kind in catalogue.EQUIPMENT
     ]
     counts = [len(table) for table in limits]
-    settings = np.full((sum(counts), CHANNELS + max(table.shape[1] for table in limits)), np.nan)
+    width = max(station.MACHINE_COUNT + 1, *(CHANNELS + table.shape[1] for table in limits))
+    settings = np.full((sum(counts), width), np.nan)
     for rows, table in zip(np.split(settings, np.cumsum(counts)[:-1]), limits, strict=True):
         rows[:, CHANNELS : CHANNELS + table.shape[1]] = table
+    _set_stations(network, settings[layout.actuators_of(layout.compressors)])
     devices = layout.devices[: layout.joints.start]
     return Equipment(
         len(layout.terminals),
@@ -158,4 +167,25 @@ def _equipment(
         np.r_[layout.terminals, network.link_from[devices]].astype(np.uint32),
         np.r_[layout.terminals, network.link_to[devices]].astype(np.uint32),
         settings,
+        network.stations.machines,
+        layout.storages,
+        nodes["inventory_kg"][layout.terminals[layout.storages]],
+        len(layout.terminals) + layout.burners,
+        layout.fuel_nodes,
     )
+
+
+def _set_stations(network: Network, settings: np.ndarray) -> None:
+    """Complete the compressors' settings with the rows of their units, and their fuel."""
+    layout = layout_of(network)
+    settings[:, station.FUEL_KG_PER_KJ :] = 0.0
+    for row, name in zip(settings, layout.device_ids[layout.compressors], strict=True):
+        if units := network.stations.by_id.get(name):
+            row[station.FIRST_MACHINE] = units.first_machine
+            row[station.MACHINE_COUNT] = units.machine_count
+    if len(layout.burners):
+        # A drive's heat is net, since its exhaust's water stays steam.
+        gas = network.gas
+        net_share = gas.fractions @ gas.reference.net_mj_kmol
+        net_share /= gas.fractions @ gas.reference.gross_mj_kmol
+        settings[:, station.FUEL_KG_PER_KJ] = 1e-3 / (net_share * gas.gross_mj_kg)

@@ -58,6 +58,7 @@ def joints_of(network: Network) -> Joints:
         (other_slots, network.link_from[others], -1.0),
         (other_slots, network.link_to[others], 1.0),
         (slots[layout.terminal_flow], layout.terminals, 1.0),
+        (slots[layout.fuel], layout.fuel_nodes, -1.0),
     )
     return Joints(
         plan,

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gaszoo.elements.compressor import EFFICIENCY, head_j_kg
-from gaszoo.engine.density import density_kg_m3
+from gaszoo.elements.compressor import EFFICIENCY
+from gaszoo.engine.duty import duties_in
 from gaszoo.engine.violations import most_over_capacity_kg_s, shortfalls_kg_s
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
@@ -61,12 +61,14 @@ def crossings(
 def compressor_energy_mwh(network: Network, spans_s: Any, rows: Any, efficiency: Any) -> Any:
     """[steps, compressors], over the steps between `rows` [1 + steps, S]: arrays, or tensors."""
     layout = layout_of(network)
-    units = layout.devices[layout.compressors]
-    inlet_bar = rows[:, network.link_from[units]]
-    ratio = (rows[:, network.link_to[units]] / inlet_bar).clip(min=1)
-    flow_kg_s = rows[:, layout.device_flow][:, layout.compressors].clip(min=0)
-    head = head_j_kg(inlet_bar, ratio, density_kg_m3(network.gas, inlet_bar))
-    watts = flow_kg_s * head / efficiency
+    links = layout.devices[layout.compressors]
+    stated = np.nan_to_num(network.link[EFFICIENCY.column][links], nan=EFFICIENCY.default)
+    has_map = np.isin(network.link["id"][links], list(network.stations.by_id)).astype(float)
+    if not isinstance(rows, np.ndarray):
+        stated, has_map = rows.new_tensor(np.stack([stated, has_map]))
+    # Without a map, power follows `efficiency`, which may be a tensor that has been changed.
+    factor = has_map + (1 - has_map) * stated / efficiency
+    watts = 1e6 * factor * duties_in(network, rows).shaft_power_mw
     # A unit that has just started or stopped has no power at both rows to average.
     runs_at_both = (watts[:-1] > _IDLE_W) & (watts[1:] > _IDLE_W)
     mean_watts = watts[1:] + runs_at_both * (watts[:-1] - watts[1:]) / 2

@@ -12,7 +12,9 @@ import numpy as np
 from gaszoo.elements.piece import CAREFUL, GUESS, OPEN_KG_S_PER_BAR, QUICK, is_same_condition
 from gaszoo.elements.pipe import AREA_M2
 from gaszoo.engine import linear
+from gaszoo.engine.fuel import refuel
 from gaszoo.engine.grid import Grid
+from gaszoo.engine.inventory import count_inventory, limit_storage
 from gaszoo.engine.reduction import System
 from gaszoo.engine.state import State, Step, copy_state
 from gaszoo.engine.tangent import (
@@ -37,6 +39,9 @@ _WIDE_GAP_BAR = 0.1
 _OFF_PATH_BAR = 1e-7
 _SMALLEST_SHARE = 1e-20
 _BISECTIONS = 45
+# Fuel jumps where a station changes its configuration, so a step stops following it in the end.
+_REFUELLINGS = 6
+_WIDEST_FUEL_SHARE = 0.01
 
 
 @inner
@@ -47,11 +52,14 @@ def solve_step(
 
     `restart` is the guess of the careful attempt.
     """
+    storages = system.grid.equipment.storages
+    limit_storage(storages, step.settings, step.past.inventory_kg, step.rate_per_s)
     for attempt in range(2):
         is_careful = attempt > 0
         if is_careful:
             copy_state(state, restart)
         if _iterate(system, step, tolerance, state, tangent, is_careful):
+            count_inventory(storages, step, state)
             return True
     return False
 
@@ -67,6 +75,9 @@ def _iterate(
         _start_at_commanded_flows(state, tangent)
         linearise_equipment(system, step, state, tangent, CAREFUL)
     allowed_slack_bar = _SLACK_BAR + 0.01 * tolerance
+    refuel(system, step, state, 0.0)
+    refuellings = 0
+    fuel_share = min(10 * tolerance, _WIDEST_FUEL_SHARE)
     for _ in range(_CAREFUL_ITERATIONS if is_careful else _QUICK_ITERATIONS):
         linearise_and_factor(system, step, state, tangent)
         linear.substitute(system, tangent.matrix, tangent.change, False)
@@ -78,7 +89,9 @@ def _iterate(
             system, step, state, tangent, CAREFUL if is_careful else QUICK
         )
         if unsettled == 0 and slack_bar < allowed_slack_bar and share == 1:
-            return True
+            refuellings += 1
+            if refuellings > _REFUELLINGS or not refuel(system, step, state, fuel_share):
+                return True
     return False
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaszoo.elements.pipe import END_VOLUME_M3
+from gaszoo.engine.fuel import drawn_fuel
 from gaszoo.engine.grid import Grid
 from gaszoo.engine.reduction import System
 from gaszoo.engine.state import State, Step, copy_into, set_all
@@ -17,6 +18,8 @@ class Offsets(NamedTuple):
     inflow: int
     outflow: int
     linepack: int
+    inventory: int
+    fuel: int
     device_flow: int
     terminal_flow: int
 
@@ -24,11 +27,14 @@ class Offsets(NamedTuple):
 @inner
 def offsets_in(grid: Grid, row: np.ndarray) -> Offsets:
     pipes = len(grid.lanes.pipe)
+    fuel = grid.nodes + 3 * pipes + len(grid.equipment.storages)
     return Offsets(
         grid.nodes,
         grid.nodes + pipes,
         grid.nodes + 2 * pipes,
         grid.nodes + 3 * pipes,
+        fuel,
+        fuel + len(grid.equipment.burners),
         len(row) - grid.equipment.terminals,
     )
 
@@ -59,12 +65,15 @@ def record(system: System, step: Step, state: State, row: np.ndarray) -> None:
         inflow[lanes.pipe[lane]] = state.cell_flow[lane] + at_inlet
         outflow[lanes.pipe[lane]] = state.cell_flow[last] - at_outlet
 
-    linepack = row[offsets.linepack : offsets.device_flow]
+    linepack = row[offsets.linepack : offsets.inventory]
     set_all(linepack, 0.0)
     for cell in range(cells):
         densities = state.end_density[cell] + state.end_density[cells + cell]
         linepack[lanes.pipe_of_cell[cell]] += grid.coefficients[END_VOLUME_M3, cell] * densities
 
+    copy_into(row[offsets.inventory : offsets.fuel], state.inventory_kg)
+    for burner in range(len(state.fuel_kg_s)):
+        row[offsets.fuel + burner] = drawn_fuel(system, state, burner).kg_s
     device_flow = state.equipment_flow[grid.equipment.terminals :]
     copy_into(row[offsets.device_flow : offsets.device_flow + len(device_flow)], device_flow)
     copy_into(row[offsets.terminal_flow :], state.equipment_flow)
@@ -104,6 +113,10 @@ def pull_back_record(
         densities = state.end_density[cell] + state.end_density[cells + cell]
         by_coefficients[END_VOLUME_M3, cell] += by_linepack * densities
 
+    for site in range(len(state.inventory_kg)):
+        by_state.inventory_kg[site] += by_row[offsets.inventory + site]
+    for burner in range(len(state.fuel_kg_s)):
+        by_state.fuel_kg_s[burner] += by_row[offsets.fuel + burner]
     terminals = grid.equipment.terminals
     for number in range(len(state.equipment_flow)):
         first = offsets.terminal_flow if number < terminals else offsets.device_flow - terminals

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gaszoo.engine.coupling import Tracking
+from gaszoo.engine.fuel import refuel
 from gaszoo.engine.grid import Grid
 from gaszoo.engine.joints import fill_joint_flows
 from gaszoo.engine.reduction import System, system_for
 from gaszoo.engine.refusals import refuse_contradictions, when
 from gaszoo.engine.rows import record
 from gaszoo.engine.state import Snapshot, State, Step, snapshot_of, state_of
-from gaszoo.engine.steady import steady_state
+from gaszoo.engine.steady import settings_for, steady_state
 from gaszoo.engine.transient import Progress, integrate, new_room
 from gaszoo.errors import SolveError
 from gaszoo.jit import in_place_kernel, pick
@@ -22,6 +23,7 @@ DEFAULT_CELL_KM = 2.0
 DEFAULT_STEP_S = 60.0
 
 _record = in_place_kernel(record)
+_refuel = in_place_kernel(refuel)
 
 
 class Run(NamedTuple):
@@ -49,7 +51,12 @@ def run(
     system = system_for(network, grid, reached_under)
     first = state_of(system, start)
     states = np.zeros((len(commands.seconds), layout_of(network).states))
-    _record(system, at_rest(system, first, commands.on[0]), first, states[0])
+    resting = at_rest(system, first, commands.on[0])
+    if len(first.fuel_kg_s):
+        _refuel(
+            system, resting._replace(settings=settings_for(grid, commands.setpoints[0])), first, 0.0
+        )
+    _record(system, resting, first, states[0])
 
     room = new_room(system, first)
     progress = Progress(rows=1, newest=0, supplied_kg=0.0)

@@ -13,6 +13,7 @@ from gaszoo.engine.tracking import as_own_gas, output_bases, quality_table, trac
 from gaszoo.engine.violations import warn_of_curtailment
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.intake.account import Account, with_inputs
+from gaszoo.intake.air import with_air
 from gaszoo.intake.columns import bind, slots_of, states_table, with_cells, with_states
 from gaszoo.intake.header import column_names
 from gaszoo.intake.leaks import read_leaks
@@ -55,6 +56,7 @@ def simulate(
         planned = read_plan(network, schedule, users_may_give=True)
         commands = read_record(network, planned.copy(), times).commands
         commands = commands.with_leaks(read_leaks(network, schedule))
+        commands = with_air(network, commands, times, plan=schedule)
     account = Account()
     enter_table(account, "schedule", network, schedule, quality="sources")
     grid = build_grid(network, cell_km)

@@ -34,7 +34,12 @@ def snapshots_from_rows(network: Network, grid: Grid, rows: np.ndarray) -> Snaps
     device_flow = flat[:, layout.device_flow][:, : layout.joints.start]
     equipment_flow = np.hstack([flat[:, layout.terminal_flow], device_flow])
     equipment_flow[np.isnan(equipment_flow)] = 0.0
-    parts = place_bar, cell_flow, equipment_flow
+    inventory_kg = flat[:, layout.inventory]
+    inventory_kg = np.where(
+        np.isnan(inventory_kg), grid.equipment.stated_inventory_kg, inventory_kg
+    )
+    working_kg = network.node["working_gas_kg"][layout.terminals[layout.storages]]
+    parts = place_bar, cell_flow, equipment_flow, inventory_kg.clip(0, working_kg)
     return Snapshot(*(part.reshape(*rows.shape[:-1], part.shape[1]) for part in parts))
 
 

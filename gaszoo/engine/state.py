@@ -18,6 +18,8 @@ class State(NamedTuple):
     end_density: np.ndarray
     cell_flow: np.ndarray
     equipment_flow: np.ndarray
+    inventory_kg: np.ndarray  # per storage site
+    fuel_kg_s: np.ndarray  # per compressor that burns gas
 
 
 class Snapshot(NamedTuple):
@@ -26,6 +28,7 @@ class Snapshot(NamedTuple):
     place_bar: np.ndarray
     cell_flow: np.ndarray
     equipment_flow: np.ndarray  # only a first guess
+    inventory_kg: np.ndarray
 
 
 class Step(NamedTuple):
@@ -51,6 +54,8 @@ def new_states(system: System, *cases: int) -> State:
         end_density=np.zeros((*cases, 2 * cells)),
         cell_flow=np.zeros((*cases, cells)),
         equipment_flow=np.zeros((*cases, len(system.grid.equipment.law))),
+        inventory_kg=np.zeros((*cases, len(system.grid.equipment.storages))),
+        fuel_kg_s=np.zeros((*cases, len(system.grid.equipment.burners))),
     )
 
 
@@ -65,7 +70,9 @@ def snapshot_of(system: System, state: State) -> Snapshot:
     nodes = state.point_bar[..., system.reduced.point_of_node]
     cuts = state.end_bar[..., len(system.grid.lanes.pipe) : system.grid.cells]
     place_bar = np.ascontiguousarray(np.concatenate([nodes, cuts], axis=-1))
-    return Snapshot(place_bar, state.cell_flow.copy(), state.equipment_flow.copy())
+    return Snapshot(
+        place_bar, state.cell_flow.copy(), state.equipment_flow.copy(), state.inventory_kg.copy()
+    )
 
 
 @inner
@@ -79,6 +86,7 @@ def load(system: System, snapshot: Snapshot, state: State) -> None:
     _set_densities(grid, state.end_bar, state.end_density)
     copy_into(state.cell_flow, snapshot.cell_flow)
     copy_into(state.equipment_flow, snapshot.equipment_flow)
+    copy_into(state.inventory_kg, snapshot.inventory_kg)
 
 
 _load = in_place_kernel(load)
@@ -98,6 +106,7 @@ def pull_back_load(system: System, state: State, by_state: State, by_snapshot: S
         by_bar = by_state.end_density[end] * gas.density_per_bar
         by_snapshot.place_bar[grid.lanes.end_place[end]] += by_bar
     copy_into(by_snapshot.cell_flow, by_state.cell_flow)
+    copy_into(by_snapshot.inventory_kg, by_state.inventory_kg)
 
 
 @streaming
@@ -126,3 +135,5 @@ def copy_state(target: State, source: State) -> None:
     copy_into(target.end_density, source.end_density)
     copy_into(target.cell_flow, source.cell_flow)
     copy_into(target.equipment_flow, source.equipment_flow)
+    copy_into(target.inventory_kg, source.inventory_kg)
+    copy_into(target.fuel_kg_s, source.fuel_kg_s)

@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import dijkstra
 from gaszoo.elements.kind import CHANNELS, FLOW, PRESSURE, RATIO
 from gaszoo.elements.pipe import AREA_M2
 from gaszoo.engine.grid import Grid
+from gaszoo.engine.inventory import limit_storage
 from gaszoo.engine.newton import solve_step
 from gaszoo.engine.reduction import ANCHOR_KG_S_PER_BAR, System, system_for
 from gaszoo.engine.state import Snapshot, State, Step, snapshot_of, state_of
@@ -53,13 +54,13 @@ class _Settler:
         on: np.ndarray,
         leaks: np.ndarray,
     ) -> None:
-        self.system = system
         self.settings = settings_for(system.grid, setpoints)
+        self.system = _with_lasting_storage(system, self.settings)
         self.on = np.ascontiguousarray(on)
         self.leaks = np.ascontiguousarray(leaks)
         self.tangent = new_tangent(system)
         everywhere = np.full_like(system.reduced.anchor, ANCHOR_KG_S_PER_BAR)
-        self.anchored = system._replace(reduced=system.reduced._replace(anchor=everywhere))
+        self.anchored = self.system._replace(reduced=system.reduced._replace(anchor=everywhere))
 
         _require_pressure_reference(network, setpoints)
         node_bar, is_fed = _first_pressures(network, setpoints, on)
@@ -96,6 +97,14 @@ class _Settler:
         state = State(*(part.copy() for part in start))
         step = Step(past, rate_per_s, self.settings, self.on, self.leaks)
         return state if _solve_step(system, step, _TOLERANCE, start, state, self.tangent) else None
+
+
+def _with_lasting_storage(system: System, settings: np.ndarray) -> System:
+    """Fix each site's rates in `settings`, so that the long steps of settling empty none."""
+    equipment = system.grid.equipment
+    limit_storage(equipment.storages, settings, equipment.stated_inventory_kg, 0.0)
+    equipment = equipment._replace(storages=equipment.storages[:0])
+    return system._replace(grid=system.grid._replace(equipment=equipment))
 
 
 def _first_pressures(
@@ -154,7 +163,10 @@ def _walking(system: System, node_bar: np.ndarray, pipe_outlets: np.ndarray) -> 
     grid = system.grid
     cut_bar = node_bar[pipe_outlets][grid.lanes.pipe_of_cell[len(pipe_outlets) :]]
     at_rest = Snapshot(
-        np.concatenate([node_bar, cut_bar]), np.zeros(grid.cells), np.zeros(len(grid.equipment.law))
+        np.concatenate([node_bar, cut_bar]),
+        np.zeros(grid.cells),
+        np.zeros(len(grid.equipment.law)),
+        grid.equipment.stated_inventory_kg,
     )
     state = state_of(system, at_rest)
     density = state.end_density[: grid.cells]

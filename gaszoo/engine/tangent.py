@@ -12,6 +12,7 @@ from gaszoo.elements.valve import VALVE_KG_S_PER_BAR
 from gaszoo.engine import linear
 from gaszoo.engine.density import denser, gas_at
 from gaszoo.engine.elimination import couple
+from gaszoo.engine.fuel import drawn_fuel, fuel_point
 from gaszoo.engine.grid import Grid
 from gaszoo.engine.linear import Conductances, Field, Matrix
 from gaszoo.engine.reduction import System
@@ -63,11 +64,12 @@ def piece_of(
     if number < equipment.terminals:
         # No terminal's law reads the density.
         side = Side(outlet_bar, 0.0, 0.0)
-        port = Port(side, side, flow, True, stage)
+        port = Port(side, side, flow, True, stage, equipment.machines)
     else:
         inlet = gas_at(grid.curve, inlet_bar, grid.node_factor[equipment.inlet_node[number]])
         outlet = gas_at(grid.curve, outlet_bar, grid.node_factor[equipment.outlet_node[number]])
-        port = Port(inlet, outlet, flow, step.on[number - equipment.terminals], stage)
+        is_on = step.on[number - equipment.terminals]
+        port = Port(inlet, outlet, flow, is_on, stage, equipment.machines)
     return apply_law(equipment.law[number], port, step.settings[number])
 
 
@@ -113,6 +115,10 @@ def linearise_and_factor(system: System, step: Step, state: State, tangent: Tang
         lost = escape(step.leaks[node], state.point_bar[leaking], system.grid.node_air_bar[node])
         matrix.excess.points[leaking] += lost.per_bar
         surplus[leaking] -= lost.kg_s
+    for burner in range(len(state.fuel_kg_s)):
+        burnt = drawn_fuel(system, state, burner)
+        matrix.excess.points[fuel_point(system, burner)] += burnt.per_bar
+        surplus[fuel_point(system, burner)] -= burnt.kg_s
 
     links = reduced.equipment
     conductances = tangent.equipment

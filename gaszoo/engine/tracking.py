@@ -210,7 +210,13 @@ def as_own_gas(network: Network, tracked: Tracked, bases: dict[int, int] | None)
 
 def output_bases(network: Network, table: pd.DataFrame) -> dict[int, int]:
     found = flow_bases(network, column_names(table)).items()
-    return {slot: _basis_number(name) for slot, name in found if slot < layout_of(network).states}
+    layout = layout_of(network)
+    derived = range(layout.derived.start, layout.derived.stop)
+    return {
+        slot: _basis_number(name)
+        for slot, name in found
+        if slot < layout.states and slot not in derived
+    }
 
 
 def quality_table(

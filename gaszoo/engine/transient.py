@@ -7,6 +7,7 @@ import numpy as np
 
 from gaszoo.elements.kind import CHANNELS
 from gaszoo.engine.coupling import Tracking, convert_flows, follow, observe, set_entering
+from gaszoo.engine.inventory import overruns_storage
 from gaszoo.engine.newton import solve_step
 from gaszoo.engine.overshoot import falls_below_air, fills_past_a_shut_control
 from gaszoo.engine.reduction import System
@@ -31,7 +32,7 @@ class Room(NamedTuple):
 class Progress(NamedTuple):
     rows: int  # how many hold
     newest: int  # the last state's place in the ring
-    supplied_kg: float  # net, over all terminals
+    supplied_kg: float  # net, over all terminals, less the fuel
 
 
 def new_room(system: System, start: State) -> Room:
@@ -101,6 +102,9 @@ def integrate(
             step = Step(
                 past, rate_per_s, room.settings, commands.on[row - 1], commands.leaks[row - 1]
             )
+            if memory > 0 and overruns_storage(system.grid.equipment.storages, step):
+                smooth_steps = 0
+                continue
             share = 1 - (left_s - length_s) / span_s
             ramp(commands.setpoints[row - 1], commands.setpoints[row], share, room.settings)
             if tracking is not None:
@@ -129,6 +133,8 @@ def integrate(
             step_supplied_kg *= memory
             for terminal in range(system.grid.equipment.terminals):
                 step_supplied_kg += state.equipment_flow[terminal] / rate_per_s
+            for burner in range(len(state.fuel_kg_s)):
+                step_supplied_kg -= state.fuel_kg_s[burner] / rate_per_s
             supplied_kg += step_supplied_kg
             left_s -= length_s
             last_s = length_s
@@ -150,12 +156,21 @@ def _prepare(room: Room, newest: int, growth: float, memory: float, guess: State
     before = pick(room.states, (newest + _RING - 1) % _RING)
     past = room.remembered
     _extrapolate(now.end_density, before.end_density, memory, past.end_density)
+    _extrapolate(now.inventory_kg, before.inventory_kg, memory, past.inventory_kg)
     _extrapolate(now.cell_flow, before.cell_flow, memory, past.cell_flow)
     _extrapolate(now.cell_flow, before.cell_flow, growth, guess.cell_flow)
     _extrapolate_pressure(now.point_bar, before.point_bar, growth, guess.point_bar)
     _extrapolate_pressure(now.end_bar, before.end_bar, growth, guess.end_bar)
     copy_into(guess.equipment_flow, now.equipment_flow)
-    return State(now.point_bar, now.end_bar, past.end_density, past.cell_flow, now.equipment_flow)
+    return State(
+        now.point_bar,
+        now.end_bar,
+        past.end_density,
+        past.cell_flow,
+        now.equipment_flow,
+        past.inventory_kg,
+        now.fuel_kg_s,
+    )
 
 
 @streaming

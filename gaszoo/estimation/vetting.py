@@ -180,7 +180,7 @@ def _tried(network: Network, logged: Logged, without: np.ndarray) -> _Trial | No
     numbers = logged.binding.slot
     is_suspect = (np.abs(without - logged.values) > 0).any(axis=0)
     meters = numbers[(numbers < layout.states) & ~is_suspect]
-    meters = meters[(meters < layout.linepack.start) | (meters >= layout.linepack.stop)]
+    meters = meters[(meters < layout.derived.start) | (meters >= layout.derived.stop)]
     if not len(meters):
         return None
     try:

@@ -67,6 +67,12 @@ class Draft:
         self.commands[f"{name}.{command}"] = self.commands.get(f"{name}.{command}", 0) + value
         return self.nodes[name]
 
+    def storage(self, junction: str, name: str, supply_kg_s: float, **attributes: Any) -> None:
+        """A site on a node of its own, beside a junction."""
+        self.link(f"{name}_link", "short_pipe", self.node_beside(junction, name), junction)
+        self.nodes[name] |= {"kind": "storage"} | attributes
+        self.commands[f"{name}.supply_kg_s"] = supply_kg_s
+
     def finish(self, gas: Gas, seconds: np.ndarray | None = None) -> Imported:
         network = Network(pd.DataFrame(self.nodes.values()), pd.DataFrame(self.links), gas)
         index = pd.DatetimeIndex(

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
-import numpy as np
 import pandas as pd
 
 from gaszoo.errors import InputError, located
+from gaszoo.formats.draft import left_out
+from gaszoo.formats.gaslib_stations import station_tables
 from gaszoo.formats.gaslib_xml import (
     AS_GIVEN,
     BAR_DIFFERENCE,
@@ -22,6 +23,7 @@ from gaszoo.formats.gaslib_xml import (
 )
 from gaszoo.network.gas import Gas
 from gaszoo.network.network import Network
+from gaszoo.network.stations import Stations
 from gaszoo.tables.units import ATMOSPHERE_BAR
 
 _KINDS = {
@@ -35,24 +37,49 @@ _KINDS = {
     "compressorStation": "compressor",
     "resistor": "resistor",
 }
-_AMBIENT_C = 15.0
 
 
 def read_gaslib(path: Path) -> Network:
-    """Read a .net file, with the drive power from a .cs file of the same name beside it."""
-    stations = path.with_suffix(".cs")
-    with located(stations):
-        power_mw = _station_power_mw(parse(stations)) if stations.exists() else {}
+    """Read a .net file, with the stations' units from a .cs file of the same name beside it."""
     with located(path):
         root = parse(path)
-        nodes, links = root.findall("nodes/*"), root.findall("connections/*")
+        nodes = root.findall("nodes/*")
+        links = root.findall("connections/*")
         if not nodes or not links:
             raise InputError("it has no GasLib nodes and connections")
+    stations = _stations(path.with_suffix(".cs"), links)
+    with located(path):
         return Network(
             pd.DataFrame([_node(element) for element in nodes]),
-            pd.DataFrame([_link(element, power_mw) for element in links]),
+            pd.DataFrame([_link(element) for element in links]),
             _mean_gas([element for element in nodes if element.tag == "source"]),
+            stations,
         )
+
+
+def _stations(path: Path, links: list[Element]) -> Stations | None:
+    if not path.exists():
+        return None
+    fuel_nodes = {
+        link.attrib["id"]: link.get("fuelGasVertex", "")
+        for link in links
+        if link.tag == "compressorStation" and "id" in link.attrib
+    }
+    with located(path):
+        stations = Stations(station_tables(parse(path), fuel_nodes))
+    left_out("the network lacks them", [name for name in stations.by_id if name not in fuel_nodes])
+    return stations.among(fuel_nodes)
+
+
+def _losses(element: Element) -> dict[str, float]:
+    losses = {}
+    for ours, theirs in (("inlet", "In"), ("outlet", "Out")):
+        losses[f"{ours}_pressure_loss_bar"] = value(
+            element, f"pressureLoss{theirs}", BAR_DIFFERENCE
+        )
+        losses[f"{ours}_drag_factor"] = value(element, f"dragFactor{theirs}")
+        losses[f"{ours}_drag_bore_m"] = value(element, f"diameter{theirs}", METRES)
+    return losses
 
 
 def _identity(element: Element) -> dict[str, Any]:
@@ -85,7 +112,7 @@ def _node(element: Element) -> dict[str, Any]:
     )
 
 
-def _link(element: Element, power_mw: dict[str | None, float]) -> dict[str, Any]:
+def _link(element: Element) -> dict[str, Any]:
     link: dict[str, Any] = _identity(element) | {
         "from": element.get("from"),
         "to": element.get("to"),
@@ -98,14 +125,14 @@ def _link(element: Element, power_mw: dict[str | None, float]) -> dict[str, Any]
     }
     if link["kind"] in ("compressor", "regulator"):
         link |= _limit(element, "max_outlet_pressure", "pressureOutMax", "pressureSet")
+        link |= _losses(element)
+        link["bypass"] = float(element.get("internalBypassRequired", "1") in ("1", "true"))
     else:
         link |= _limit(element, "max_pressure", "pressureMax")
         backwards_nm3_s = -value(element, "flowMin", NM3_S)
         link["capacity_nm3_s"] = max(link["capacity_nm3_s"], backwards_nm3_s)
     if link["kind"] == "compressor":
         link |= _limit(element, "min_inlet_pressure", "pressureInMin")
-        link["bypass"] = float(element.get("internalBypassRequired", "1") in ("1", "true"))
-        link["max_power_mw"] = power_mw.get(element.get("id"), math.nan)
     return link
 
 
@@ -122,22 +149,3 @@ def _mean_gas(sources: list[Element]) -> Gas:
             "calorific_value_mj_nm3": mean("calorificValue") or None,
         }
     )
-
-
-def _station_power_mw(root: Element) -> dict[str | None, float]:
-    """Each station's drives together, each at the best speed of the machine that it turns."""
-    power_mw = {}
-    for station in root.findall("compressorStation"):
-        machines = {machine.get("drive"): machine for machine in station.findall("compressors/*")}
-        drives = [drive for drive in station.findall("drives/*") if drive.get("id") in machines]
-        total_kw = sum(_drive_power_kw(drive, machines[drive.get("id")]) for drive in drives)
-        power_mw[station.get("id")] = total_kw / 1e3 if total_kw > 0 else math.nan
-    return power_mw
-
-
-def _drive_power_kw(drive: Element, machine: Element) -> float:
-    """GasLib's fit is quadratic in speed, and for turbines also in ambient temperature."""
-    fit = np.nan_to_num([value(drive, f"power_fun_coeff_{i}") for i in range(1, 10)])
-    speeds = np.linspace(value(machine, "speedMin"), value(machine, "speedMax"), 20)
-    ambient = np.full_like(speeds, _AMBIENT_C)
-    return float(np.polynomial.polynomial.polyval2d(ambient, speeds, fit.reshape(3, 3)).max())

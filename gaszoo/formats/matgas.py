@@ -8,6 +8,7 @@ from typing import Any
 from gaszoo.errors import InputError, name_some
 from gaszoo.files import read_text
 from gaszoo.formats.draft import Draft, Imported, left_out
+from gaszoo.formats.matgas_storage import storage_attributes
 from gaszoo.formats.matlab import Table, assignments
 from gaszoo.network.gas import AIR_MOLAR_MASS_G_MOL, GAS_CONSTANT_J_MOL_K, Gas
 from gaszoo.tables.units import ATMOSPHERE_BAR, ZERO_CELSIUS_K, air_pressure_bar
@@ -30,7 +31,8 @@ _COLUMNS = {
     "transfer": _FLOW.format("withdrawal"),
     "storage": "id junction_id well_diameter well_depth well_friction_factor reservoir_p_max "
     "base_gas_capacity total_field_capacity initial_field_capacity_percent reduction_factor_max "
-    "c_ratio_max status",
+    "c_ratio_max status flow_injection_rate_min flow_injection_rate_max "
+    "flow_withdrawal_rate_min flow_withdrawal_rate_max",
 }
 # By table, our column for each of theirs.
 _LINKS = {
@@ -54,10 +56,10 @@ _LINKS = {
     "loss_resistor": {"p_loss": "pressure_loss_pa"},
     "regulator": {"flow_max": "capacity_kg_s"},
 }
-_TERMINALS = ("receipt", "delivery", "transfer")
+_TERMINALS = ("receipt", "delivery", "transfer", "storage")
 _JUNCTION_COLUMNS = ("fr_junction", "to_junction", "junction_id")
 # Tables that move gas, though they may come without the names of their columns.
-_NOT_MODELLED = ("storage", "producer", "consumer", "control_valve")
+_NOT_MODELLED = ("producer", "consumer", "control_valve")
 _PRESSURES = ("p_min", "p_max", "p_nominal", "inlet_p_min", "outlet_p_max")
 # GasModels scales a compressor's power by the base of flow.
 _PER_BASE_FLOW = (
@@ -73,7 +75,10 @@ def read_matgas(path: Path) -> Imported:
     if settings.get("units", "si").lower() != "si":
         raise InputError("only files with mgc.units = 'si' are read; make_si_units! converts one")
     tables = _in_service(_named_rows(written))
-    _to_si(tables, _bases(settings))
+    bases = _bases(settings)
+    if tables.get("storage") and bases["p_min"] != 1:
+        raise InputError("its storage is in per-unit values; make_si_units! converts them")
+    _to_si(tables, bases)
     # Distribution networks are written in gauge pressure, though the format says absolute.
     if is_gauge := any(row["p_max"] < _ATMOSPHERE_PA for row in tables["junction"]):
         warnings.warn(
@@ -90,6 +95,7 @@ def read_matgas(path: Path) -> Imported:
         draft.node(row["id"], **limits, **place)
     _add_links(draft, tables, ending)
     _add_terminals(draft, tables, is_gauge)
+    _add_storage(draft, tables, _sound_speed_m_s(settings))
     return draft.finish(_gas(settings))
 
 
@@ -212,6 +218,14 @@ def _held_pressures_pa(tables: Tables) -> dict[str, float]:
     name = max(tables["receipt"], key=lambda row: row["injection_nominal"])["junction_id"]
     pipes = [row for row in tables.get("pipe", ()) if name in map(row.get, _JUNCTION_COLUMNS)]
     return {name: min(row.get("p_max", math.inf) for row in (junctions[name], *pipes))}
+
+
+def _add_storage(draft: Draft, tables: Tables, sound_m_s: float) -> None:
+    """Each site stands idle, since the file gives it no flow."""
+    line_pa = {row["id"]: row["p_nominal"] for row in tables["junction"]}
+    for row in tables.get("storage", ()):
+        attributes = storage_attributes(row, line_pa[row["junction_id"]], sound_m_s)
+        draft.storage(row["junction_id"], f"storage{row['id']}", 0.0, **attributes)
 
 
 def _add_terminals(draft: Draft, tables: Tables, is_gauge: bool) -> None:

@@ -1,4 +1,7 @@
-"""The native format: nodes.csv, links.csv and gas.yaml in a folder, or as a workbook's sheets."""
+"""The native format: nodes.csv, links.csv and gas.yaml in a folder, or as a workbook's sheets.
+
+The tables of compressor stations lie beside them, each under its own name.
+"""
 
 import os
 from pathlib import Path
@@ -7,33 +10,74 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from gaszoo.elements.losses import LOSS_ATTRIBUTES
 from gaszoo.errors import InputError, located, name_some
 from gaszoo.files import PathLike, check_writable, read_bytes, read_yaml, replacing
+from gaszoo.formats.draft import left_out
 from gaszoo.formats.replacement import last_whole, replace_together
 from gaszoo.network.gas import Gas
 from gaszoo.network.network import MAX_ELEMENTS, Network
+from gaszoo.network.schema import plain_name
+from gaszoo.network.station_tables import FORMS
+from gaszoo.network.stations import Stations
 from gaszoo.tables.cells import read_cells
 from gaszoo.tables.rows import read_rows, sheet_names
 from gaszoo.tables.write import as_text, sheets_at
 
-FORMAT_VERSION = 1
-_SHEETS = ("nodes", "links", "gas")
+# Version 2 adds stations and storage. A network with neither is still written as version 1.
+FORMAT_VERSION = 2
+_SHEETS = ("nodes", "links", "gas", *FORMS)
+_SINCE_VERSION_2 = ("heat_rate_kj_kwh", *(attribute.column for attribute in LOSS_ATTRIBUTES))
+_FILES = tuple("gas.yaml" if name == "gas" else f"{name}.csv" for name in _SHEETS)
 _FILE_ENDINGS = (".xls", ".xlsm", ".ods", ".csv", ".parquet", ".json", ".net", ".m")
 
 
 def read_folder(folder: Path) -> Network:
-    nodes, links, gas_file = _files_in(last_whole(folder))
+    nodes, links, gas_file, *others = _files_in(last_whole(folder))
     gas = _read_gas(gas_file) if os.path.lexists(gas_file) else Gas()
-    return Network(
-        _read_elements(nodes), _read_elements(links), gas, names=(f"{nodes}", f"{links}")
+    files = {name: path for name, path in zip(FORMS, others, strict=True) if _is_ours(path, name)}
+    stations = Stations(
+        {name: _read_station_table(path, name) for name, path in files.items()},
+        {name: str(path) for name, path in files.items()},
     )
+    names = f"{nodes}", f"{links}"
+    return Network(_read_elements(nodes), _read_elements(links), gas, stations, names=names)
+
+
+def _is_station_header(row: list[str], name: str) -> bool:
+    return _key_column(name) in map(plain_name, row)
+
+
+def _key_column(name: str) -> str:
+    return "station" if "station" in FORMS[name].required else "unit"
+
+
+def _is_foreign(path: Path, name: str, sheet: str | None = None) -> bool:
+    """Whether it is a user's own table, which only happens to have the name of one of ours."""
+    if not path.exists() or not path.stat().st_size:
+        return False
+    with located(path):
+        return not any(_is_station_header(row, name) for row in read_rows(path, sheet)[0])
+
+
+def _is_ours(path: Path, name: str, sheet: str | None = None) -> bool:
+    if _is_foreign(path, name, sheet):
+        place = f"{path}, sheet {sheet}" if sheet else path
+        left_out(f"it has no column {_key_column(name)}", [place])
+        return False
+    return path.exists() and path.stat().st_size > 0
+
+
+def _read_station_table(path: Path, name: str, sheet: str | None = None) -> pd.DataFrame:
+    with located(path):
+        return read_cells(path, lambda row, _: _is_station_header(row, name), sheet)
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """Those of nodes, links and gas, in the spelling that they have if they are there."""
+    """In the order of `_SHEETS`, in the spelling that they have if they are there."""
     present = list(folder.glob("*"))
     by_name = {path.name.lower().replace(".yml", ".yaml"): path for path in present}
-    usual = [folder / name for name in ("nodes.csv", "links.csv", "gas.yaml")]
+    usual = [folder / name for name in _FILES]
     return [path if path in present else by_name.get(path.name, path) for path in usual]
 
 
@@ -51,8 +95,15 @@ def read_workbook(path: Path) -> Network:
                 name: value for name, value in settings.items() if str(value).lower() != "value"
             }
         gas = _gas_of(settings)
+        present = [name.strip().lower() for name in sheet_names(path)]
+    sheets = [name for name in FORMS if name in present and _is_ours(path, name, name)]
+    stations = Stations(
+        {name: _read_station_table(path, name, name) for name in sheets},
+        {name: f"{path}, sheet {name}" for name in sheets},
+    )
     names = f"{path}, sheet nodes", f"{path}, sheet links"
-    return Network(_read_elements(path, "nodes"), _read_elements(path, "links"), gas, names=names)
+    nodes = _read_elements(path, "nodes")
+    return Network(nodes, _read_elements(path, "links"), gas, stations, names=names)
 
 
 def _read_elements(path: Path, sheet: str | None = None) -> pd.DataFrame:
@@ -71,7 +122,7 @@ def _read_gas(path: Path) -> Gas:
 
 
 def _gas_of(settings: dict[str, Any]) -> Gas:
-    if settings.pop("format_version", FORMAT_VERSION) not in (FORMAT_VERSION, str(FORMAT_VERSION)):
+    if str(settings.pop("format_version", 1)) not in map(str, range(1, FORMAT_VERSION + 1)):
         raise InputError("its format_version is from a newer gaszoo; upgrade to read it")
     return Gas.from_settings(settings)
 
@@ -82,7 +133,9 @@ def check_network_path(path: PathLike) -> None:
     if path.suffix.lower() == ".xlsx":
         check_writable(path)
         sheets = sheets_at(path)
-        if others := [name for name in sheets if name.strip().lower() not in _SHEETS]:
+        ours = [name for name in _SHEETS if name in (sheet.strip().lower() for sheet in sheets)]
+        ours = [name for name in ours if name not in FORMS or not _is_foreign(path, name, name)]
+        if others := [name for name in sheets if name.strip().lower() not in ours]:
             raise InputError(
                 f"{path}: writing it would wipe the sheets {name_some(others)}; choose another file"
             )
@@ -102,16 +155,31 @@ def write_network(network: Network, path: PathLike) -> None:
     """
     check_network_path(path)
     path = Path(path)
-    settings = {"format_version": FORMAT_VERSION} | network.gas.settings()
-    nodes = as_text(network.nodes.dropna(axis=1, how="all"))
-    links = as_text(network.links.dropna(axis=1, how="all"))
+    tables = {
+        "nodes": network.nodes.dropna(axis=1, how="all"),
+        "links": network.links.dropna(axis=1, how="all"),
+        **network.stations.tables,
+    }
+    is_new = len(tables) > 2 or "working_gas_kg" in tables["nodes"]
+    is_new |= any(column in tables["links"] for column in _SINCE_VERSION_2)
+    settings = {"format_version": FORMAT_VERSION if is_new else 1} | network.gas.settings()
     if path.suffix.lower() == ".xlsx":
         gas = pd.json_normalize(settings).T.reset_index().set_axis(["name", "value"], axis=1)
         with replacing(path) as scratch, pd.ExcelWriter(scratch, engine="openpyxl") as book:
-            for name, table in zip(_SHEETS, (nodes, links, as_text(gas)), strict=True):
-                table.to_excel(book, sheet_name=name, index=False)
+            for name, table in (tables | {"gas": gas}).items():
+                as_text(table).to_excel(book, sheet_name=name, index=False)
         return
-    texts = [table.to_csv(index=False, float_format="%.10g") for table in (nodes, links)]
-    texts.append(yaml.safe_dump(settings, sort_keys=False))
-    files = zip(_files_in(path), texts, strict=True)
-    replace_together(path, {file.name: text.encode() for file, text in files})
+    texts = {name: as_text(table).to_csv(index=False) for name, table in tables.items()}
+    texts["gas"] = yaml.safe_dump(settings, sort_keys=False)
+    contents = {}
+    for name, file in zip(_SHEETS, _files_in(path), strict=True):
+        is_foreign = name in FORMS and _is_foreign(file, name)
+        if name in texts and is_foreign:
+            raise InputError(f"{file}: writing the network would wipe this other table; move it")
+        # A table of the network that was there is emptied, in the same replacement.
+        if name in texts or (file.exists() and not is_foreign):
+            contents[file.name] = texts.get(name, "").encode()
+    replace_together(path, contents)
+    for name, content in contents.items():
+        if not content:
+            (path / name).unlink()

@@ -134,7 +134,11 @@ class _Reader:
                 if row["mdot_kg_per_s"] is None:
                     blank.append(f"{table} {row.get('name') or index}")
                 kg_s = (row["mdot_kg_per_s"] or 0.0) * self.number(table, index, "scaling")
-                self.draft.terminal(self.name_of("junction", row["junction"]), command, kg_s)
+                junction = self.name_of("junction", row["junction"])
+                if table == "mass_storage" and (contents := _contents(index, row)):
+                    self.draft.storage(junction, f"storage{index}", -kg_s, **contents)
+                else:
+                    self.draft.terminal(junction, command, kg_s)
         if blank:
             _warn(f"a blank flow is taken as 0, as pandapipes does: {name_some(blank)}")
 
@@ -206,6 +210,18 @@ class _Reader:
             pipe = self._pipes.get(row["element"], {})
             pipe |= {end: inner for end in ("from", "to") if pipe.get(end) == junction}
         return junction, self._behind_valves[place]
+
+
+def _contents(index: int, storage: Row) -> dict[str, float]:
+    """Empty for a storage without an upper bound, whose flow pandapipes takes as it is given."""
+    most_kg = storage.get("max_m_stored_kg")
+    if most_kg is None or math.isinf(most_kg):
+        return {}
+    least_kg = storage.get("min_m_stored_kg") or 0.0
+    held_kg = storage.get("init_m_stored_kg") or 0.0
+    if not least_kg <= held_kg <= most_kg or least_kg == most_kg:
+        raise InputError(f"mass_storage {index} must start between its least and its most mass")
+    return {"working_gas_kg": most_kg - least_kg, "inventory_kg": held_kg - least_kg}
 
 
 def _joins_two(valve: Row) -> bool:

@@ -29,6 +29,8 @@ _OUR_UNIT = {
     **dict.fromkeys(("supply", "demand", "set_flow"), "kg_s"),
     **dict.fromkeys(("open", "running", "set_ratio"), ""),
     "linepack": "kg",
+    "inventory": "kg",
+    "fuel": "kg_s",
 }
 
 
@@ -62,7 +64,7 @@ class Slots:
     def takes_unit(self, slot: int, unit: str) -> bool:
         """Whether a column for this slot may be in this unit."""
         quantity = self.meaning[slot][1]
-        is_amount = quantity == "demand" and unit in units.AMOUNT
+        is_amount = quantity in ("demand", "inventory") and unit in units.AMOUNT
         return is_amount or unit in _FAMILIES[_OUR_UNIT[quantity]]
 
     def split(self, column: object) -> tuple[str, str]:
@@ -85,6 +87,8 @@ class Slots:
             ids, part = members[kind.name]
             for quantity, states in kind.states.items():
                 yield ids, quantity, every[getattr(layout, states)][part]
+        yield layout.terminal_ids[layout.storages], "inventory", every[layout.inventory]
+        yield layout.device_ids[layout.burners], "fuel", every[layout.fuel]
         for kind in (*TERMINALS, *DEVICES):
             ids, part = members[kind.name]
             actuators = part if kind in TERMINALS else layout.actuators_of(part)
@@ -126,6 +130,9 @@ def bind(network: Network, names: tuple[str, ...]) -> Binding:
     for position, name in enumerate(names):
         element, tail = slots.split(name)
         quantity, unit = _split_tail(tail)
+        if quantity in ("inventory", "fuel") and element not in slots.ids:
+            # Other things than a network's elements have these.
+            quantity = ""
         if element and quantity and (unit in _EVERY_UNIT or not is_note(name)):
             slot = _slot(slots, name, element, quantity, unit)
             if slot in bound:

@@ -22,6 +22,7 @@ _WEATHER = "the weather does not act on the network"
 _QUALITY = re.compile(r"(set_)?calorific_value(_\w+)?|set_\w+_fraction")
 _RESULTS = re.compile(
     r"share_of_.+|\w+_fraction|(net_calorific_value|wobbe_index)_\w+|relative_density"
+    r"|shaft_power_mw|speed_rpm|recycle_kg_s|surge_margin|load_share"
 )
 _WEATHER_WORDS = re.compile(
     r"(air_|ambient_|outside_|outdoor_)?"

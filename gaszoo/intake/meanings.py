@@ -6,6 +6,7 @@ from typing import Literal
 import pandas as pd
 
 from gaszoo.intake.account import Account, Meaning, rows_of
+from gaszoo.intake.air import air_columns
 from gaszoo.intake.columns import bind, slots_of
 from gaszoo.intake.header import column_names
 from gaszoo.intake.leaks import leak_columns
@@ -72,6 +73,8 @@ def meanings(
     if is_plan:
         for position, (node, unit) in leak_columns(network, names).items():
             found[position] = Meaning(f"command: leak at {network.node['id'][node]}, in {unit}")
+    for position, (_, unit) in air_columns(network, names).items():
+        found[position] = Meaning(f"air temperature for compressors' drives, in {unit}")
     if quality != "none":
         found |= _of_quality(network, names, quality)
     return [found[position] for position in range(len(names))]
@@ -85,6 +88,8 @@ def _of_slot(network: Network, slot: int, unit: str, is_plan: bool) -> Meaning:
         return Meaning(f"command: {words}")
     if quantity == "linepack":
         return Meaning("", "line pack follows from the pressures")
+    if quantity == "fuel":
+        return Meaning("", "fuel follows from the pressures and flows")
     if not is_plan:
         return Meaning(f"reading: {words}")
     if (element, _STANDS_IN.get(quantity, "")) in slots.number or element in _outlets(network):

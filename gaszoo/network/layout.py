@@ -85,16 +85,25 @@ class Layout:
         with_a_law = max(self.of_kind[kind.name].stop for kind in DEVICES if kind.law)
         self.joints = slice(with_a_law, len(self.devices))
 
+        # The sources that are storage sites, and the compressors whose drives burn gas.
+        self.storages = np.flatnonzero(node["working_gas_kg"][self.terminals] > 0)
+        self.burners, self.fuel_nodes = _burners(network, self.devices[self.compressors])
+
         pipes = len(self.pipes)
-        sizes = len(node), pipes, pipes, pipes, len(self.devices), len(self.terminals)
+        derived = pipes, len(self.storages), len(self.burners)
+        sizes = len(node), pipes, pipes, *derived, len(self.devices), len(self.terminals)
         (
             self.pressure,
             self.inflow,
             self.outflow,
             self.linepack,
+            self.inventory,
+            self.fuel,
             self.device_flow,
             self.terminal_flow,  # injections, so negative at users
         ) = _slices(sizes)
+        # What follows from the other states, and so corrects none of them.
+        self.derived = slice(self.linepack.start, self.fuel.stop)
         self.states = self.terminal_flow.stop
         self.terminal_sign = np.where(node["kind"][self.terminals] == "source", 1.0, -1.0)
 
@@ -106,6 +115,18 @@ class Layout:
         setpoints = np.full((len(seconds), self.actuators, CHANNELS), np.nan)
         on = np.ones((len(seconds), len(self.devices)), bool)
         return Commands(seconds, setpoints, on, no_leaks(len(seconds)))
+
+
+def _burners(network: Network, compressors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Their numbers among the links `compressors`, and the nodes that they take their fuel from."""
+    burns_gas = network.link["heat_rate_kj_kwh"][compressors] > 0
+    nodes = network.link_from[compressors].astype(int)
+    for number, name in enumerate(network.link["id"][compressors]):
+        if station := network.stations.by_id.get(name):
+            burns_gas[number] = station.burns_gas
+            if station.fuel_node:
+                nodes[number] = np.argmax(network.node["id"] == station.fuel_node)
+    return np.flatnonzero(burns_gas), nodes[burns_gas]
 
 
 def _slices(sizes: Iterable[int]) -> list[slice]:

@@ -1,6 +1,7 @@
 """A validated, immutable gas network."""
 
 import hashlib
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,8 @@ from gaszoo.network import schema
 from gaszoo.network.conform import conform
 from gaszoo.network.gas import Gas
 from gaszoo.network.limits import place_limits
+from gaszoo.network.stations import Stations
+from gaszoo.network.storage import sites_as_sources, with_our_rate_names
 from gaszoo.tables.units import air_pressure_bar
 
 MAX_ELEMENTS = 1_000_000
@@ -44,12 +47,14 @@ class Elements:
 class Network:
     """Nodes, links and their gas. The tables have the columns of `nodes.csv` and `links.csv`.
 
-    `nodes` and `links` return copies; `replace` makes a changed network.
+    `nodes` and `links` return copies; `replace` makes a changed network. `stations` has the
+    tables of its compressors' units, by name: `units`, `maps`, `drives` and `configurations`.
     """
 
     node: Elements
     link: Elements
     gas: Gas
+    stations: Stations
     link_from: np.ndarray
     link_to: np.ndarray
 
@@ -58,6 +63,7 @@ class Network:
         nodes: pd.DataFrame,
         links: pd.DataFrame,
         gas: Gas | None = None,
+        stations: Stations | Mapping[str, pd.DataFrame] | None = None,
         *,
         names: tuple[str, str] = ("nodes", "links"),
     ) -> None:
@@ -66,7 +72,8 @@ class Network:
             raise InputError(f"the network has more than the limit of {MAX_ELEMENTS:,} elements")
         gas = gas or Gas()
         with located(names[0]):
-            given_nodes = conform(nodes, schema.NODES, gas)
+            given_nodes = conform(with_our_rate_names(nodes), schema.NODES, gas)
+            sites_as_sources(given_nodes.columns)
             node = Elements(given_nodes.columns)
             _check_nodes(node)
         with located(names[1]):
@@ -74,6 +81,18 @@ class Network:
             link = Elements(given_links.columns)
             link_from, link_to = (_node_numbers(node, link, end) for end in ("from", "to"))
             _check_links(link)
+        if not isinstance(stations, Stations):
+            stations = Stations(stations or {})
+        if stations.by_id:
+            stations.check(set(link["id"][link.of_kind("compressor")]), set(node["id"]))
+            with located(names[1]):
+                is_twice = np.isin(link["id"], list(stations.by_id)) & (
+                    link["heat_rate_kj_kwh"] > 0
+                )
+                _require(
+                    link, is_twice, "it has a map, so give the heat rate in its table of units"
+                )
+        self.__dict__.update(stations=stations)
         self.__dict__.update(node=node, link=link, gas=gas, link_from=link_from, link_to=link_to)
         with located(names[1]):
             place_limits(given_nodes, given_links, np.stack([link_from, link_to]), self.air_bar)
@@ -83,11 +102,13 @@ class Network:
         raise AttributeError("a Network is immutable; use replace() to make a changed one")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Network, (self.nodes, self.links, self.gas)
+        return Network, (self.nodes, self.links, self.gas, self.stations)
 
     @property
     def nodes(self) -> pd.DataFrame:
-        return self.node.table()
+        table = self.node.table()
+        table.loc[table["working_gas_kg"] > 0, "kind"] = "storage"
+        return table
 
     @property
     def links(self) -> pd.DataFrame:
@@ -98,12 +119,20 @@ class Network:
         nodes: pd.DataFrame | None = None,
         links: pd.DataFrame | None = None,
         gas: Gas | None = None,
+        stations: Mapping[str, pd.DataFrame] | None = None,
     ) -> "Network":
-        """A network with these tables or this gas, and otherwise the same."""
+        """A network with these tables or this gas, and otherwise the same.
+
+        A compressor that is gone from `links` takes its units with it.
+        """
+        kept = self.stations
+        if links is not None and {"id", "kind"} <= set(links):
+            kept = kept.among(set(links.loc[links["kind"] == "compressor", "id"]))
         return Network(
             self.nodes if nodes is None else nodes,
             self.links if links is None else links,
             gas or self.gas,
+            kept if stations is None else stations,
         )
 
     def components(self, joining: np.ndarray) -> np.ndarray:
@@ -130,6 +159,7 @@ class Network:
     def fingerprint(self) -> str:
         """Equal for networks that behave alike and name their elements alike."""
         digest = hashlib.sha256(repr(self.gas.settings()).encode())
+        digest.update(self.stations.fingerprint)
         for elements, columns in ((self.node, schema.NODES), (self.link, schema.LINKS)):
             for label in columns.labels:
                 digest.update("\0".join(elements[label]).encode())
@@ -154,7 +184,7 @@ class Network:
         return isinstance(other, Network) and self.fingerprint == other.fingerprint
 
     def __repr__(self) -> str:
-        counts = pd.Series([*self.node["kind"], *self.link["kind"]]).value_counts(sort=False)
+        counts = pd.Series([*self.nodes["kind"], *self.link["kind"]]).value_counts(sort=False)
         return f"Network({', '.join(f'{kind}: {count}' for kind, count in counts.items())})"
 
 
@@ -203,4 +233,9 @@ def _check_links(link: Elements) -> None:
     )
     _require(link, resistor & (drag == loss), "give drag_factor or pressure_loss_bar, not both")
     _require(link, resistor & drag & ~bore, "a drag_factor needs a diameter_mm of 5 or more")
+    for side in ("inlet", "outlet"):
+        lacks_bore = (link[f"{side}_drag_factor"] > 0) & ~(link[f"{side}_drag_bore_mm"] >= 5)
+        _require(
+            link, lacks_bore, f"an {side}_drag_factor needs an {side}_drag_bore_mm of 5 or more"
+        )
     _require(link, link["bypass"] % 1 > 0, "bypass must be 0 or 1")

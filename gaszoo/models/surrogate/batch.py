@@ -135,6 +135,8 @@ def _commands(window: Window) -> tuple[Tensor, Tensor]:
     at_links[:, :, layout.devices, 0] = window.on
     controlled = layout.devices[: layout.actuators - terminals]
     at_links[:, :, controlled, 1:] = window.setpoints[:, :, terminals:, [PRESSURE, FLOW, RATIO]]
+    # At a compressor that channel holds the air's temperature.
+    at_links[:, :, layout.devices[layout.compressors], 1 + FLOW] = 0.0
     return _tensor(at_nodes), _tensor(at_links)
 
 

@@ -86,7 +86,7 @@ class Replay:
         self.is_tuned = bool(calibration.friction)
         layout = layout_of(network)
         metered = ~np.isnan(readings).all(axis=0)
-        metered[layout.linepack] = False
+        metered[layout.derived] = False
         self.meters = np.flatnonzero(metered)
         self.is_pressure = self.meters < layout.pressure.stop
         self.offsets = by_meter(calibration.offsets, network, self.meters)

@@ -31,6 +31,7 @@ class Given(NamedTuple):
     codes: Tensor  # [B, T, n, stations]
     place_bar: Tensor  # [B, H, places]
     cell_flow: Tensor  # [B, H, cells]
+    inventory_kg: Tensor  # [B, H, storage sites]
     imbalance: Tensor  # [B, cells]
     coefficients: Tensor  # [coefficient, cell]
     settings: Tensor  # [equipment, settings]
@@ -133,6 +134,7 @@ class _Rolled(torch.autograd.Function):
             by.codes,
             by.history.place_bar,
             by.history.cell_flow,
+            by.history.inventory_kg,
             by.imbalance,
             by.coefficients.sum(axis=0),
             by.settings.sum(axis=0),

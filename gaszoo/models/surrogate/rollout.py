@@ -128,7 +128,7 @@ def corrected_past_after(tape: Tape, row: int) -> State:
     step = (row - HISTORY_ROWS + 1) % len(tape.corrected_past)
     middle = pick(tape.middles, step)
     density = tape.corrected_past[step]
-    return State(middle.point_bar, middle.end_bar, density, middle.cell_flow, middle.equipment_flow)
+    return State(middle.point_bar, middle.end_bar, density, *middle[3:])
 
 
 @formula
@@ -202,7 +202,7 @@ def _solve(
     copy_state(state, guess)
     for has_inertia in (True, False):
         flow = past.cell_flow if has_inertia else room.no_flow
-        start = State(past.point_bar, past.end_bar, past.end_density, flow, past.equipment_flow)
+        start = State(past.point_bar, past.end_bar, past.end_density, flow, *past[4:])
         is_solved = False
         for speedup in _SPEEDUPS:
             shorter = Step(start, step.rate_per_s * speedup, step.settings, step.on, step.leaks)

@@ -127,6 +127,7 @@ class SolveNet(SurrogateNet):
             codes=codes.to(dtype),
             place_bar=varied.get("place_bar", torch.from_numpy(history.place_bar)),
             cell_flow=varied.get("cell_flow", torch.from_numpy(history.cell_flow)),
+            inventory_kg=varied.get("inventory_kg", torch.from_numpy(history.inventory_kg)),
             imbalance=varied.get("imbalance", torch.from_numpy(_imbalance(window, grid))),
             coefficients=coefficients,
             settings=settings,
@@ -148,7 +149,10 @@ class SolveNet(SurrogateNet):
             else np.ascontiguousarray(window.leaks),
             codes=_array(given.codes),
             history=Snapshot(
-                _array(given.place_bar), _array(given.cell_flow), history.equipment_flow
+                _array(given.place_bar),
+                _array(given.cell_flow),
+                history.equipment_flow,
+                _array(given.inventory_kg),
             ),
             imbalance=_array(given.imbalance),
         )

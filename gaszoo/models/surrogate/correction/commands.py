@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from gaszoo.elements.kind import PRESSURE
+from gaszoo.elements.station import AIR_K
 from gaszoo.models.surrogate.correction.stations import Stations
 from gaszoo.models.surrogate.window import HISTORY_ROWS
 from gaszoo.network.layout import layout_of
@@ -47,6 +48,9 @@ class CommandEncoders(nn.Module):
         moving = np.flatnonzero((on != on[:, :1]).any(axis=(0, 1)))
         devices = np.r_[:controls, moving[moving >= layout.valves.start]]
         switches = torch.from_numpy(_switch_features(on[..., devices])).to(device, dtype)
+        if network.stations.by_id:
+            setpoints = setpoints.clone()
+            setpoints[..., layout.actuators_of(layout.compressors), AIR_K] = torch.nan
         levels = _setpoint_features(setpoints[:, HISTORY_ROWS - 2 :].to(dtype).to(device))
         of_controls = torch.cat([levels[..., terminals:], switches[..., :controls]], dim=2)
 
