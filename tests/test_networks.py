@@ -56,7 +56,7 @@ def test_tables_as_people_save_them(tmp_path, links):
         ({"gas": "temprature_c: 5"}, "Did you mean 'temperature_c'"),
         ({"gas": "composition: {methane: 0.9}"}, "sum to 0.9000"),
         ({"gas": "composition: {metane: 1}"}, "unknown component 'metane'"),
-        ({"gas": "format_version: 2"}, "newer gaszoo"),
+        ({"gas": "format_version: 3"}, "newer gaszoo"),
         ({"gas": "a: [1"}, "not valid YAML"),
     ],
 )
