@@ -124,7 +124,8 @@ class Physics:
         inlet = gas_at(self._grid.curve, inlet_bar, 1.0)
 
         def slack_bar(outlet_bar: float) -> float:
-            port = Port(inlet, gas_at(self._grid.curve, outlet_bar, 1.0), flow, True, CAREFUL)
+            outlet = gas_at(self._grid.curve, outlet_bar, 1.0)
+            port = Port(inlet, outlet, flow, True, CAREFUL, equipment.machines)
             return apply_law(equipment.law[row], port, equipment.settings[row]).slack_bar
 
         if slack_bar(top_bar) >= 0:
