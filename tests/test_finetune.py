@@ -135,9 +135,8 @@ def test_intervals_cover_later_readings(tuned, plant):
     inside = []
     for row in range(FIT_ROWS, 370, 5):
         future = scada[row : row + 12]
-        low, high = tuned.forecast(
-            scada[:row], future.drop(columns=METERS), network=network
-        ).interval(0.9)
+        forecast = tuned.forecast(scada[:row], future.drop(columns=METERS), network=network)
+        low, high = forecast.with_meter_noise().interval(0.9)
         assert (low <= high).all(axis=None)
         inside.append((low[METERS] <= future[METERS]) & (future[METERS] <= high[METERS]))
     assert 0.84 < np.mean(inside) < 0.96

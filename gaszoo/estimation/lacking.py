@@ -239,7 +239,8 @@ class Lacking:
             origins, tried = trial_forecasts(len(past.values), leads, count)
             seen = later_changes(past.values[:, series], origins, tried)
             moves[..., series] = stretched(seen, leads, tried, round(DAY_S / _STEP_S))
-        return self._open_part(past, last_s, rows, moves, seconds)
+        # It is held to the history's end, whatever the future gives.
+        return self._open_part(past, np.zeros_like(last_s), rows, moves, seconds)
 
     def _rows_around(self, past: Series, seconds: np.ndarray) -> np.ndarray:
         """The rows of `past`, and beyond it, on either side of these times and the future's."""
@@ -285,5 +286,6 @@ class Lacking:
         span_s = anchor_s[after, each] - anchor_s[before, each]
         share = ((seconds[:, None] - anchor_s[before, each]) / np.maximum(span_s, 1e-9)).clip(0, 1)
         ramp = (1 - share) * anchored[:, before, each] + share * anchored[:, after, each]
-        whole[..., some] = (whole[..., some] - ramp) * (is_last | (span_s > _RAMPS_WITHIN_S))
+        is_open = is_last | (span_s > _RAMPS_WITHIN_S) | (seconds[:, None] <= last_s[some])
+        whole[..., some] = (whole[..., some] - ramp) * is_open
         return whole

@@ -48,7 +48,7 @@ class _Links(NamedTuple):
 
 
 @lru_cache(maxsize=8)
-def _links_of(network: Network) -> _Links:
+def links_of(network: Network) -> _Links:
     layout = layout_of(network)
     link = network.link
     pipes = layout.pipes
@@ -82,7 +82,7 @@ def cross_check(network: Network, values: np.ndarray) -> Verdict:
 
 def _check_pressures(network: Network, values: np.ndarray, wrong: np.ndarray) -> bool:
     """Marks a pressure that jumped, and that every link at its node disagrees with."""
-    links = _links_of(network)
+    links = links_of(network)
     miss_bar, slack_bar = _pressure_misses(network, values)
     broken = np.abs(miss_bar) > slack_bar
     if not broken.any():
@@ -122,7 +122,7 @@ def _check_pressures(network: Network, values: np.ndarray, wrong: np.ndarray) ->
 def _pressure_misses(network: Network, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Per row and link, by how much its drop misses its law, and may. NaN where it is shut."""
     layout = layout_of(network)
-    links = _links_of(network)
+    links = links_of(network)
     pipes = slice(len(layout.pipes))
     start_bar = values[:, links.start]
     end_bar = values[:, links.end]
@@ -279,7 +279,7 @@ def _check_demands(network: Network, values: np.ndarray, wrong: np.ndarray) -> b
 def _has_still_pressure(network: Network, values: np.ndarray) -> bool:
     """Whether a pressure that nothing holds repeats exactly, while the pipe's other end moves."""
     layout = layout_of(network)
-    links = _links_of(network)
+    links = links_of(network)
     first = values[0, layout.pressure]
     last = values[-1, layout.pressure]
     is_still = (first == last) & (values[-2, layout.pressure] == last)

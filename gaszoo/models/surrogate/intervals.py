@@ -7,6 +7,7 @@ quantiles of that scaled error, at each lead time, are the intervals' widths.
 from typing import NamedTuple, TypedDict
 
 import numpy as np
+from scipy.special import ndtri
 
 from gaszoo.tables.resample import rows_at
 
@@ -15,6 +16,7 @@ _COVERED = (0.0, 0.2, 0.5, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)
 _NINETY = _COVERED.index(0.9)
 _SIZE_WEIGHTS = (1e-3, 1e-2, 0.1, 1.0, 10.0)
 FEWEST_ERRORS = 20
+_LAGS = (1, 2)
 
 
 class Widths(TypedDict):
@@ -74,20 +76,46 @@ def widened(widths: Widths, factor: float) -> Widths:
     return widths | {"widths": scaled, "typical": widths["typical"] * factor}
 
 
+def lasting_variance(error: np.ndarray, doubt: float = 0.0) -> np.ndarray:
+    """[leads, meters] of errors [leads, rows, meters], without the meters' own noise.
+
+    Noise does not last from one reading to the next, so it drops out of their product. What it
+    may leave there by chance is taken off `doubt` times.
+    """
+    order = np.argsort(np.isnan(error), axis=1, kind="stable")
+    read = np.take_along_axis(error, order, axis=1)
+    pairs = [(read[:, lag:], read[:, :-lag]) for lag in _LAGS]
+    products = np.concatenate([later * earlier for later, earlier in pairs], axis=1)
+    count = np.maximum((~np.isnan(products)).sum(axis=1), 1)
+    noise = np.nansum(np.diff(read, axis=1) ** 2, axis=1) * len(_LAGS) / (2 * count)
+    return (np.nansum(products, axis=1) / count - doubt * noise / np.sqrt(count)).clip(min=0)
+
+
 def with_measured(
     known: dict[str, Widths], errors: Errors, is_pressure: np.ndarray
 ) -> dict[str, Widths]:
-    """Widths from the meters' errors. A quantity with no meter widens as much as the other."""
-    found = {
-        "pressure": fit_widths(errors.of(is_pressure)),
-        "flow": fit_widths(errors.of(~is_pressure)),
-    }
-    growth = [
-        w["typical"] / known[name]["typical"] for name, w in found.items() if w and name in known
-    ]
-    factor = max([1.0, *growth])
-    unmetered = {name: widened(widths, factor) for name, widths in known.items()}
-    return unmetered | {name: widths for name, widths in found.items() if widths}
+    """The widths, grown to what the middle meter's errors have shown beyond its noise.
+
+    A quantity that has no widths yet takes them from the errors, noise and all.
+    """
+    widths = {}
+    for name, chosen in (("pressure", is_pressure), ("flow", ~is_pressure)):
+        measured = errors.of(chosen & ~np.isnan(errors.error).all(axis=(0, 1)))
+        if name in known:
+            widths[name] = widened(known[name], _growth(known[name], measured))
+        elif fitted := fit_widths(measured):
+            widths[name] = fitted
+    return widths
+
+
+def _growth(widths: Widths, errors: Errors) -> float:
+    leads, rows, meters = errors.error.shape
+    if rows * meters < FEWEST_ERRORS:
+        return 1.0
+    forecast, origin = (part.reshape(leads, -1) for part in (errors.forecast, errors.origin))
+    expected = margin(widths, 0.95, errors.leads_h, forecast, origin) / ndtri(0.95)
+    scaled = errors.error / (expected.reshape(errors.error.shape) + 1e-12)
+    return float(np.sqrt(max(np.median(lasting_variance(scaled).mean(axis=0)), 1.0)))
 
 
 def margin(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -17,13 +16,15 @@ from gaszoo.errors import InputError, located, source_of
 from gaszoo.estimation.calibration import Calibration
 from gaszoo.intake.account import with_inputs
 from gaszoo.models.surrogate.batch import NetworkBatch
-from gaszoo.models.surrogate.intervals import Errors, Widths, fit_widths, with_measured
+from gaszoo.models.surrogate.intervals import Errors, Widths, fit_widths
 from gaszoo.models.surrogate.loss import rolling_loss
 from gaszoo.models.surrogate.net import SurrogateNet
 from gaszoo.models.surrogate.outcome import Course, NetworkForecast
 from gaszoo.models.surrogate.reconstruct import reconstruct
 from gaszoo.models.surrogate.request import Plan, Request
+from gaszoo.models.surrogate.sightings import Sightings
 from gaszoo.models.surrogate.solve_net import SolveNet
+from gaszoo.models.surrogate.uncertainty import Uncertainty
 from gaszoo.models.surrogate.window import HISTORY_ROWS, Window, scored_states
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
@@ -178,10 +179,10 @@ class Surrogate(ZooModule):
     ) -> list[Kept]:
         """Like `forecast_many`, but only what `keep` makes of each forecast stays in memory."""
         request = self._request(history, futures, network)
-        widths = cache(lambda: self._widths(request))
+        sightings = Sightings(request)
 
         def kept_of(some: Sequence[pd.DataFrame | None]) -> list[Kept]:
-            return [keep(forecast) for forecast in self._forecasts(request, some, widths)]
+            return [keep(forecast) for forecast in self._forecasts(sightings, some)]
 
         size = request.physics.cases_at_once(request.network, len(futures))
         shares = [futures[first : first + size] for first in range(0, len(futures), size)]
@@ -191,11 +192,9 @@ class Surrogate(ZooModule):
 
     @torch.no_grad()
     def _forecasts(
-        self,
-        request: Request,
-        futures: Sequence[pd.DataFrame | None],
-        widths: Callable[[], dict[str, Widths]],
+        self, sightings: Sightings, futures: Sequence[pd.DataFrame | None]
     ) -> list[NetworkForecast]:
+        request = sightings.request
         plans = request.plans(futures, even_steps=not self.net.solves_physics)
         forecasts = {}
         for numbers, window in request.batches(plans):
@@ -204,8 +203,11 @@ class Surrogate(ZooModule):
                 plan = plans[number]
                 course = self._course(request, plan, origin, rows)
                 account = request.account(plan.future)
+                doubt = Uncertainty(
+                    self.intervals, sightings, plan, futures[number], course.seconds, course.states
+                )
                 forecasts[number] = NetworkForecast(
-                    request.network, request.history, plan.future, course, widths, account
+                    request.network, request.history, plan.future, course, doubt, account
                 )
         return [forecasts[number] for number in range(len(plans))]
 
@@ -287,17 +289,3 @@ class Surrogate(ZooModule):
             states[corrected] = request.replay.corrected(states[corrected], seconds[corrected])
         commands = plan.commands._replace(seconds=plan.commands.seconds - blind_s)
         return Course(seconds, states, commands)
-
-    def _widths(self, request: Request) -> dict[str, Widths]:
-        """Until it is tuned, a model's own replay of the history shows how wrong it can be."""
-        replay = request.replay
-        if replay is None or self.calibration.friction or not len(replay.meters):
-            return self.intervals
-        rows = len(replay.seconds)
-        measured = with_measured(
-            self.intervals, replay.hindcasts(rows // 4, rows), replay.is_pressure
-        )
-        return {
-            name: max(widths, measured[name], key=lambda option: option["typical"])
-            for name, widths in self.intervals.items()
-        }

@@ -1,6 +1,6 @@
 """A surrogate's forecast, with what a control room reads from it."""
 
-from collections.abc import Callable
+import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,10 +9,11 @@ import pandas as pd
 
 from gaszoo.engine.margins import crossings, operating_scores, pressure_margin_bar
 from gaszoo.engine.violations import list_violations
+from gaszoo.errors import InputError
 from gaszoo.files import PathLike
 from gaszoo.intake.account import Account
 from gaszoo.intake.columns import states_table
-from gaszoo.models.surrogate.intervals import Widths, margin
+from gaszoo.models.surrogate.uncertainty import Uncertainty
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.results.forecast import Forecast
@@ -40,7 +41,7 @@ class NetworkForecast(Forecast):
         history: pd.DataFrame,
         future: pd.DataFrame,
         course: Course,
-        widths: Callable[[], dict[str, Widths]],
+        uncertainty: Uncertainty,
         account: Account,
     ) -> None:
         self.network = network
@@ -50,7 +51,8 @@ class NetworkForecast(Forecast):
         self._commands = course.commands
         self._origin = course.states[-len(future) - 1]
         self._states = course.states[-len(future) :]
-        self._widths = widths
+        self._uncertainty = uncertainty
+        self._has_meter_noise = False
         self.account = account
 
     @cached_property
@@ -75,26 +77,21 @@ class NetworkForecast(Forecast):
 
     @property
     def has_intervals(self) -> bool:
-        return len(self._widths()) == 2
+        return self._uncertainty.is_known
 
     def _quantile(self, level: float) -> pd.DataFrame:
+        change = self._uncertainty.margins(level, self._has_meter_noise)[1:]
         # A user's flow is an injection in the states, and so ordered the other way.
         layout = layout_of(self.network)
-        change = self._margins(level)
-        change[:, layout.terminal_flow] *= layout.terminal_sign
+        users = np.arange(layout.states)[layout.terminal_flow][layout.users]
+        change[:, users] = self._uncertainty.margins(1 - level, self._has_meter_noise)[1:, users]
         return self._table(self._states + change)
 
-    def _margins(self, level: float) -> np.ndarray:
-        layout = layout_of(self.network)
-        widths = self._widths()
-        leads_h = self._course.seconds[1:] / 3600
-        states = self._course.states[1:]
-        origin = np.where(np.isnan(self._course.states[0]), states[0], self._course.states[0])
-        change = margin(widths["flow"], level, leads_h, states, origin)
-        for part in (layout.pressure, layout.linepack):
-            wanted = margin(widths["pressure"], level, leads_h, states[:, part], origin[part])
-            change[:, part] = np.maximum(wanted, -0.9 * states[:, part])
-        return change[-len(self._states) :]
+    def with_meter_noise(self) -> "NetworkForecast":
+        """The same forecast, with intervals for what the meters will read rather than the truth."""
+        noisy = copy.copy(self)
+        noisy._has_meter_noise = True
+        return noisy
 
     @property
     def horizon(self) -> pd.Timestamp:
@@ -105,15 +102,30 @@ class NetworkForecast(Forecast):
         """Each node that crosses a pressure limit, or may within its interval, earliest first.
 
         `time` is when the forecast crosses, between rows, and `earliest` when the interval does.
-        `checked_until` is the end of the forecast, after which nothing is known.
+        `chance` is that of a crossing by `checked_until`, the end of the forecast, after which
+        nothing is known.
         """
-        bar = np.vstack([self._origin, self._states])[:, layout_of(self.network).pressure]
+        if not 0 < coverage < 1:
+            raise InputError(f"coverage is between 0 and 1, not {coverage}")
+        node = self.network.node
+        bar = np.vstack([self._origin, self._states])[:, : len(node)]
+        above_min = np.nan_to_num(bar - node["min_pressure_bar"], nan=np.inf)
+        below_max = np.nan_to_num(node["max_pressure_bar"] - bar, nan=np.inf)
         doubt = np.zeros_like(bar)
-        if self.has_intervals:
-            doubt[1:] = self._margins((1 + coverage) / 2)[:, : bar.shape[1]]
+        has_limits = not np.isnan([node["min_pressure_bar"], node["max_pressure_bar"]]).all()
+        if self.has_intervals and has_limits:
+            low, high = (self._uncertainty.margins((1 + side * coverage) / 2) for side in (-1, 1))
+            doubt = np.where(above_min < below_max, -low[:, : len(node)], high[:, : len(node)])
         seconds = np.r_[0, self._commands.seconds]
         found = crossings(self.network, self.history.index[-1], seconds, bar, doubt)
-        return found.assign(checked_until=self.horizon)
+        chance = np.full(len(found), np.nan)
+        if self.has_intervals and len(found):
+            chance = self._uncertainty.chances(
+                pd.Index(node["id"]).get_indexer(found["node"]),
+                found["limit_bar"].to_numpy(),
+                (found["limit"] == "max_pressure").to_numpy(),
+            )
+        return found.assign(chance=chance.round(3), checked_until=self.horizon)
 
     def scores(self) -> dict[str, float | str]:
         """Curtailment, the tightest pressure margin, final line pack, and compressor energy."""

@@ -77,7 +77,7 @@ class Request:
         self.estimate = estimate
         self.past = estimate.past
         self.replay = estimate.replay
-        self._habits = Habits(network, self.history, self.past.logged)
+        self.habits = Habits(network, self.history, self.past.logged)
         self._tail = self.past.tail(network)
 
     def findings(self) -> pd.DataFrame:
@@ -121,7 +121,7 @@ class Request:
         commands, offtakes = commands_of(
             self.network, self.past, self._tail, Ahead(future.index, ahead), self.calibration
         )
-        lacking = Lacking(self._habits, commands.seconds, ahead)
+        lacking = Lacking(self.habits, commands.seconds, ahead)
         leaks = read_leaks(self.network, future)
         commands = commands.with_leaks(np.pad(leaks, ((len(self._tail), 0), (0, 0))))
         edges = commands.seconds[commands.seconds >= 0]
