@@ -69,6 +69,9 @@ class Linearised:
         kg_per_bar = np.tile(state[layout.linepack] / bar[pipe_ends].reshape(2, -1).sum(axis=0), 2)
         pipes = np.tile(np.arange(len(layout.pipes)), 2)
         self._pack_by_bar = csr_array((kg_per_bar, (pipes, pipe_ends)), (len(layout.pipes), nodes))
+        self._pipe_ends = pipe_ends
+        # What an end stores adds to the flow at the from end, and is lacking at the to end.
+        self._end_flow_by_bar = kg_per_bar / span_s * np.repeat([1, -1], len(layout.pipes))
         self._storing = np.bincount(pipe_ends, kg_per_bar, nodes) / span_s + _LOOSE_KG_S_BAR
         self._solver = splu((diags_array(self._storing) - self._gain @ self._flow_by_bar).tocsc())
 
@@ -79,7 +82,9 @@ class Linearised:
         bar = self._solver.solve(self._gain @ flows + self._storing[:, None] * before_bar)
         flows += self._flow_by_bar @ bar
         in_pipes, elsewhere = np.split(flows, [len(self._layout.pipes)])
-        return np.vstack([bar, in_pipes, in_pipes, self._pack_by_bar @ bar, elsewhere])
+        stored = self._end_flow_by_bar[:, None] * (bar - before_bar)[self._pipe_ends]
+        at_ends = np.vstack([in_pipes, in_pipes]) + stored
+        return np.vstack([bar, at_ends, self._pack_by_bar @ bar, elsewhere])
 
     def sensitivities(self, slots: np.ndarray) -> np.ndarray:
         """[slots, causes] of these pressures and flows, from a span that began with no change."""
@@ -91,6 +96,9 @@ class Linearised:
         by_bar = np.zeros((len(slots), layout.pressure.stop))
         by_bar[~is_flow, slots[~is_flow]] = 1.0
         by_bar[is_flow] = self._flow_by_bar[path].toarray()
+        at_end = np.flatnonzero(is_flow & (slots < layout.outflow.stop))
+        end = slots[at_end] - layout.inflow.start
+        by_bar[at_end, self._pipe_ends[end]] += self._end_flow_by_bar[end]
         by_flow = (self._gain.T @ self._solver.solve(by_bar.T, "T")).T
         by_flow[is_flow, path] += 1.0
         return by_flow[:, self._path_of_cause] * self._flow_by_cause

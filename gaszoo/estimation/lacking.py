@@ -83,7 +83,8 @@ class Habits:
         has_column[1, is_set] = False
         has_column[1, has_column[1, :, PRESSURE], FLOW] = False
         has_column[:, layout_of(self.network).users] = False
-        series = self._series(*np.nonzero(has_column.any(axis=0)), longest_gap_s=np.inf)
+        actuators, channels = np.nonzero(has_column.any(axis=0))
+        series = self._series(actuators, channels, longest_gap_s=np.inf)
         # A stopped compressor's set point is often logged as 0.
         series.values[(series.channels != FLOW) & (series.values < 0.5)] = np.nan
         return series
@@ -218,7 +219,7 @@ class Lacking:
             more_kg_s = habits.demand_ahead.errors(rows, count)
             more_kg_s = self._open_part(past, past.last_s, rows, more_kg_s, seconds)
             errors[:, :, past.actuators, FLOW] = -more_kg_s
-        is_open = ~self._is_given.all(axis=0)
+        is_open = np.array(~self._is_given.all(axis=0))
         is_open[layout_of(habits.network).users] = False
         if (is_open.any() or self._end_s > 0) and len(habits.setpoints.actuators):
             errors[:, :, habits.setpoints.actuators, habits.setpoints.channels] = self._moves(

@@ -70,6 +70,11 @@ class NetworkForecast(Forecast):
         return list_violations(self.network, self._commands, self._states, self.point.index)
 
     @cached_property
+    def findings(self) -> pd.DataFrame:
+        """What the history shows to be wrong, as `gaszoo.diagnose` lists it."""
+        return self._uncertainty.request.findings()
+
+    @cached_property
     def linepack(self) -> LinePack:
         """Line pack now, usable and by pressure zone. Its `over_time` runs through the forecast."""
         times = joined_times(self.history.index[-1:], self._future.index)

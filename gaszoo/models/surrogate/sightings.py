@@ -1,22 +1,18 @@
 """What a history and a calibration show of a model's error: at the meters, and past them."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import torch
 
 from gaszoo.engine.spread import spread_over_nodes
-from gaszoo.errors import SolveError
 from gaszoo.estimation.calibration import by_meter, by_pipe
+from gaszoo.estimation.scales import scatter
 from gaszoo.estimation.unseen import MOST_READINGS, Sighting, Unseen
 from gaszoo.intake.columns import slots_of
-from gaszoo.intake.record import read_record
 from gaszoo.models.surrogate.intervals import lasting_variance
 from gaszoo.models.surrogate.request import Request
-from gaszoo.models.surrogate.window import HISTORY_ROWS, Window, subdivided, with_history_rows
-from gaszoo.network.layout import Commands, layout_of
+from gaszoo.network.layout import layout_of
 from gaszoo.tables.resample import rows_at
 
 _MOST_SIGHTINGS = 6
@@ -25,6 +21,8 @@ _TUNED_ROWS = 30
 _TUNED_SPAN_S = 3 * 86400.0
 # A replay starts from a steady state, which is wrong by about this share of each pressure drop.
 _UNSETTLED = 0.7
+# From a known state, one linear step still misses this share of the first hours.
+_YOUNG = 0.3
 _SETTLING_S = 3 * 3600.0
 _RECENT_S = 12 * 3600.0
 _FEWEST_ROWS = 12
@@ -32,8 +30,6 @@ _FEWEST_ROWS = 12
 _LEAST_PRESSURE_ERROR = 5e-5
 _LEAST_FLOW_ERROR = 0.01
 _LINEARISING_ERROR = 0.1
-# The model follows a whole state this closely, on average, if the network's file is right.
-_FOLLOWED_WITHIN = 4e-4
 _VOLUME_ERROR = 0.005
 _OF_FITTED_VOLUME = 0.7
 
@@ -63,11 +59,10 @@ class Sightings:
     @cached_property
     def unseen(self) -> Unseen | None:
         """None if the history gives every state, and the model agrees with it."""
-        sightings = self._of_whole_states() if self.request.replay is None else self._of_replay()
-        if sightings is None:
+        if self.request.replay is None:
             return None
         friction = by_pipe(self.request.calibration.friction, self._network)
-        return Unseen(self._network, friction, self.is_unmetered, sightings)
+        return Unseen(self._network, friction, self.is_unmetered, self._of_replay())
 
     @property
     def volume_doubt(self) -> np.ndarray:
@@ -82,7 +77,7 @@ class Sightings:
         replay = self.request.replay
         if replay is not None:
             tuned = by_meter(self.request.calibration.noise, self._network, replay.meters)
-            seen = pd.DataFrame(replay.residuals).diff().abs().median().fillna(0).to_numpy() * 1.05
+            seen = scatter(replay.residuals)
             is_known = (tuned > 0) & (len(replay.seconds) < 4 * _FEWEST_ROWS)
             noise[replay.meters] = np.where(is_known, tuned, seen) * replay.sizes
         return noise
@@ -116,7 +111,10 @@ class Sightings:
             noise = self.noise[slot] / np.sqrt(rows_read[row, known])
             span_s = max(replay.seconds[row] - replay.seconds[0], 1.0)
             seen = self._sighting(*at, span_s, slot, misfits[row, known], noise)
-            sightings.append(seen._replace(unsettled=_UNSETTLED * np.exp(-span_s / _SETTLING_S)))
+            unsettled = (_UNSETTLED if replay.has_cold_start else _YOUNG) * np.exp(
+                -span_s / _SETTLING_S
+            )
+            sightings.append(seen._replace(unsettled=unsettled))
             if len(tuned):
                 noise = by_meter(fitted, self._network, tuned) * np.abs(at[0][tuned])
                 noise /= np.sqrt(_TUNED_ROWS)
@@ -137,33 +135,6 @@ class Sightings:
         least = least * np.maximum(np.abs(state[meters]), 1)
         noise = np.sqrt(noise**2 + least**2 + (_LINEARISING_ERROR * misfit) ** 2)
         return Sighting(state, setpoints, span_s, meters, misfit, noise)
-
-    def _of_whole_states(self) -> list[Sighting] | None:
-        """The model is run from the first of the history's last rows, and compared at the last."""
-        past = self.request.past
-        seen = slice(past.seen)
-        rows = past.tail(self._network)[: past.seen - len(past.values) or None]
-        times = past.times[seen][-len(rows) :]
-        try:
-            _, commands, states = read_record(self._network, rows, times)
-            solved = self._run_from(states[0], commands)
-        except (SolveError, ValueError):
-            return None
-        pressures = np.arange(self._layout.pressure.stop)
-        misfit = (states[-1] - solved)[pressures]
-        if np.nanmean(np.abs(misfit / solved[pressures])) < _FOLLOWED_WITHIN:
-            return None
-        meters = pressures[:: -(-len(pressures) // MOST_READINGS)]
-        noise = _FOLLOWED_WITHIN * solved[meters]
-        at = solved, commands.setpoints[-1], commands.seconds[-1]
-        return [self._sighting(*at, meters, misfit[meters], noise)]
-
-    @torch.no_grad()
-    def _run_from(self, state: np.ndarray, commands: Commands) -> np.ndarray:
-        steps = commands.at(with_history_rows(subdivided(commands.seconds)[0]))
-        window = Window.stack(self._network, [steps], [np.tile(state, (HISTORY_ROWS, 1))])
-        log_factors = self.request.calibration.log_factors(self._network)
-        return self.request.physics(replace(window, log_factors=log_factors))[0, -1].numpy()
 
     def missed(self, lead_s: np.ndarray) -> np.ndarray | float:
         """[leads, S]: the variance that forecasts of the history's own readings have shown."""

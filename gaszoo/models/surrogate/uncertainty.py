@@ -45,7 +45,7 @@ class Uncertainty:
     ) -> None:
         self._widths = widths
         self._sightings = sightings
-        self._request = sightings.request
+        self.request = sightings.request
         self._layout = layout_of(sightings.request.network)
         self._plan = plan
         self._given = given
@@ -105,13 +105,13 @@ class Uncertainty:
 
     @cached_property
     def _window(self) -> Window:
-        return next(self._request.batches([self._plan]))[1]
+        return next(self.request.batches([self._plan]))[1]
 
     @cached_property
     def _solved(self) -> np.ndarray:
         """[steps, S] by the physics alone, before any correction."""
         with torch.no_grad():
-            rows = self._request.physics(self._window)[0].numpy()
+            rows = self.request.physics(self._window)[0].numpy()
         return np.vstack([self._window.history[0, -1], rows])
 
     @cached_property
@@ -126,21 +126,23 @@ class Uncertainty:
         setpoints = self._plan.steps.setpoints[HISTORY_ROWS - 1 :]
         rows = unseen.errors(self._steps_s, self._solved, setpoints, self._sightings.run_s)
         likely, spread = (self._at_rows(np.array(part)) for part in zip(*rows, strict=True))
-        if self._request.replay is not None:
-            likely = likely - self._request.replay.correction_at(lead_s)
+        if self.request.replay is not None:
+            likely = likely - self.request.replay.correction_at(lead_s)
         foreseen = (_FORESEEN * np.stack([likely.clip(max=0), likely.clip(min=0)])) ** 2
-        if self._request.calibration.friction:
+        if self.request.calibration.friction:
             # Fine-tuning saw far more than these sightings, so either of them may be the wrong one.
             foreseen = likely**2
         # An error that can be foreseen is also among those that the meters have shown.
         variance = np.maximum(variance, foreseen) + spread
         packed_kg = self._states[self._shown, self._layout.linepack]
+        if self.request.estimate.doubt is not None:
+            variance += self.request.estimate.doubt**2
         variance[..., self._layout.linepack] += (self._sightings.volume_doubt * packed_kg) ** 2
         return variance
 
     @cached_property
     def _ensemble(self) -> Ensemble | None:
-        request = self._request
+        request = self.request
         is_unmetered = self._sightings.is_unmetered
         errors = other_commands(request.network, self._plan, self._given, is_unmetered)
         if errors is None:
