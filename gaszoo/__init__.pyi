@@ -39,6 +39,7 @@ from .operations.metering import metering as metering
 from .operations.peak_demand import peak_demand as peak_demand
 from .operations.supply.assess import assess as assess
 from .results.check import check as check
+from .results.compressors import compressors as compressors
 from .results.linepack import linepack as linepack
 from .scenarios.arima import imitate as imitate
 from .scenarios.demand import city_load as city_load

@@ -9,7 +9,6 @@ SPEEDS_RPM = (6000, 8000, 10_000)
 SURGE_M3_S = 1.5
 CHOKE_M3_S = 3.0
 EFFICIENCY = 0.8
-NET_MJ_KG = 49.5
 
 
 def head_kj_kg(flow_m3_s, speed_rpm):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
+from gaszoo.engine.duty_table import duty_table
 from gaszoo.engine.grid import build_grid
 from gaszoo.engine.refusals import refuse_runaway
 from gaszoo.engine.run import DEFAULT_CELL_KM, DEFAULT_STEP_S, run
@@ -83,6 +84,7 @@ def simulate(
         refuse_runaway(network, states, commands.seconds)
     if state is not None:
         states[0] = np.where(np.isnan(first[0]), states[0], first[0])
+    in_mass = states
     if tracked:
         bases = output_bases(network, states_table(network, states[:0], times[:0], schedule))
         counted, states = as_own_gas(network, tracked, None), as_own_gas(network, tracked, bases)
@@ -95,6 +97,9 @@ def simulate(
     if tracked is not None or network.gas.composition is not None:
         quality = quality_table(network, tracked, schedule)
         table = pd.concat([table.drop(columns=quality.columns, errors="ignore"), quality], axis=1)
+    if network.stations.by_id:
+        duty = duty_table(network, commands, in_mass, times)
+        table = pd.concat([table.drop(columns=duty.columns, errors="ignore"), duty], axis=1)
     return with_inputs(table, account.table())
 
 

@@ -54,12 +54,13 @@ def air_c(
     A value that no air has is left out of a record, and refused in a plan.
     """
     given: dict[int, list[pd.Series]] = {}
-    for table in (table for table in (record, plan) if table is not None):
+    tables = [table for table in (record, plan) if table is not None]
+    for table in tables:
         for position, (place, unit) in air_columns(network, column_names(table)).items():
             celsius = to_numbers(table.iloc[:, position]) * CELSIUS[unit].scale
             celsius += CELSIUS[unit].offset
             is_wrong = (celsius < _PLAUSIBLE_C[0]) | (celsius > _PLAUSIBLE_C[1])
-            if table is plan and is_wrong.any():
+            if is_wrong.any() and table is not record:
                 row = int(is_wrong.argmax())
                 raise InputError(
                     f"column {table.columns[position]} is {table.iat[row, position]} at "

@@ -23,6 +23,7 @@ def read_plan(network: Network, table: pd.DataFrame, users_may_give: bool = Fals
     """
     binding = bind(network, column_names(table))
     given = given_values(binding, table)
+    _refuse_bare_injection(network, binding, table)
     if (given < 0).any():
         _refuse_sentinels(network, binding, table, given)
         _refuse_negated_demand(network, binding, table, given, users_may_give)
@@ -47,6 +48,20 @@ def require_commands(network: Network, future: pd.DataFrame, values: np.ndarray)
     """Refuse a future that has columns, yet would be forecast as if it had none."""
     if not gives_commands(network, values) and not leak_columns(network, column_names(future)):
         refuse_unusable_future(future.columns, "a value of a command, such as <user>.demand_kg_s,")
+
+
+def _refuse_bare_injection(network: Network, binding: Binding, table: pd.DataFrame) -> None:
+    """In the trade a storage site injects into its store, and here any source into the network."""
+    layout = layout_of(network)
+    number = slots_of(network).number
+    for site in layout.terminal_ids[layout.storages]:
+        is_stated = binding.slot == number[site, "injection"]
+        commands = number[site, "supply"], number[site, "set_pressure"]
+        if is_stated.any() and not np.isin(commands, binding.slot).any():
+            raise InputError(
+                f"column {table.columns[binding.position[is_stated][0]]} could run either way; "
+                f"give {site}.supply_kg_s, positive out of the store and negative into it"
+            )
 
 
 def _refuse_sentinels(

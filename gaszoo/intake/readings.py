@@ -10,7 +10,7 @@ from gaszoo.intake import faults
 from gaszoo.intake.account import Account
 from gaszoo.intake.columns import Binding, bind, fill_slots, given_values, in_our_units, slots_of
 from gaszoo.intake.header import column_names
-from gaszoo.intake.record import hold_setpoints
+from gaszoo.intake.record import hold_setpoints, is_impossible_inventory
 from gaszoo.intake.screening import Cause
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
@@ -70,6 +70,14 @@ def read_logged(network: Network, table: pd.DataFrame) -> Logged:
     for at in np.flatnonzero(impossible.any(axis=0)):
         rows = np.flatnonzero(~np.isnan(given[:, at]) & (causes[:, at] == 0))
         causes[rows, at] = _impossible_pressures(given[rows, at], values[rows, at])
+    inventory = layout_of(network).inventory
+    for at in np.flatnonzero((binding.slot >= inventory.start) & (binding.slot < inventory.stop)):
+        is_wrong = is_impossible_inventory(
+            network, binding.slot[at] - inventory.start, values[:, at]
+        )
+        # A column that is mostly impossible is a wrong unit, which `read_record` reports.
+        if 2 * is_wrong.sum() < np.isfinite(values[:, at]).sum():
+            causes[is_wrong & (causes[:, at] == 0), at] = Cause.IMPOSSIBLE
     if causes.any():
         values[causes > 0] = np.nan
     return Logged(table, binding, values, causes)

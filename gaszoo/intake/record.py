@@ -12,6 +12,7 @@ from gaszoo.network.layout import Commands, layout_of, no_leaks
 from gaszoo.network.network import Network
 from gaszoo.tables.times import elapsed_seconds
 
+_INVENTORY_SLACK = 0.05
 _PLAUSIBLE_BAR = 0.5, 1000.0
 # Entries this close together are samples of a set point, however many rows lie between them.
 _SAMPLED_WITHIN_S = 1800.0
@@ -98,6 +99,15 @@ def commands_table(network: Network, commands: Commands, index: pd.Index) -> pd.
     return slots_table(network, values, index)
 
 
+def is_impossible_inventory(
+    network: Network, sites: np.ndarray | slice, held_kg: np.ndarray
+) -> np.ndarray:
+    """Whether it is further from a storage site's range than any meter's error."""
+    layout = layout_of(network)
+    fill = held_kg / network.node["working_gas_kg"][layout.terminals[layout.storages][sites]]
+    return (fill < -_INVENTORY_SLACK) | (fill > 1 + _INVENTORY_SLACK)
+
+
 def _check_values(network: Network, values: np.ndarray, times: pd.DatetimeIndex) -> None:
     layout, slots = layout_of(network), slots_of(network)
     every = np.arange(slots.on.stop)
@@ -124,6 +134,8 @@ def _check_values(network: Network, values: np.ndarray, times: pd.DatetimeIndex)
     refuse(setpoint[:, RATIO], values[:, setpoint[:, RATIO]] < 1, "but a ratio is 1 or more")
     set_flows = setpoint[layout.actuators_of(layout.regulators), FLOW]
     refuse(set_flows, values[:, set_flows] < 0, "but a regulator passes no reverse flow")
+    is_wrong = is_impossible_inventory(network, slice(None), values[:, layout.inventory])
+    refuse(every[layout.inventory], is_wrong, "which is not within the site's working gas")
     on = values[:, slots.on]
     refuse(every[slots.on], np.abs(on * (1 - on)) > 0, "but must be 0 or 1")
     held, fed = setpoint[layout.sources, PRESSURE], setpoint[layout.sources, FLOW]

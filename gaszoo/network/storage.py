@@ -46,14 +46,6 @@ def sites_as_sources(columns: dict[str, np.ndarray]) -> None:
         ),
         (np.isnan(held_kg), "needs an inventory_kg, which is the working gas that it holds"),
         (held_kg > columns["working_gas_kg"], "holds no more inventory than its working gas"),
-        (
-            (columns["withdrawal_when_empty"] < 1) & ~np.isfinite(columns["max_supply_kg_s"]),
-            "with a withdrawal_when_empty needs a max_withdrawal_kg_s",
-        ),
-        (
-            (columns["intake_when_full"] < 1) & ~np.isfinite(columns["max_intake_kg_s"]),
-            "with an intake_when_full needs a max_intake_kg_s",
-        ),
     ):
         if (is_wrong & is_site).any():
             raise InputError(f"{name_some(columns['id'][is_wrong & is_site])}: a storage {cause}")

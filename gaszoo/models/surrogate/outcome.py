@@ -12,10 +12,12 @@ from gaszoo.engine.violations import list_violations
 from gaszoo.errors import InputError
 from gaszoo.files import PathLike
 from gaszoo.intake.account import Account
+from gaszoo.intake.air import air_in
 from gaszoo.intake.columns import states_table
 from gaszoo.models.surrogate.uncertainty import Uncertainty
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
+from gaszoo.results.compressors import Compressors
 from gaszoo.results.forecast import Forecast
 from gaszoo.results.linepack import LinePack
 from gaszoo.tables.times import joined_times
@@ -73,6 +75,12 @@ class NetworkForecast(Forecast):
     def findings(self) -> pd.DataFrame:
         """What the history shows to be wrong, as `gaszoo.diagnose` lists it."""
         return self._uncertainty.request.findings()
+
+    @cached_property
+    def compressors(self) -> Compressors:
+        """Each compressor's speed, power, fuel and margins. Its `plot` draws them on the map."""
+        air_c = air_in(self.network, self._commands.setpoints)
+        return Compressors(self.network, self._states, self._future.index, air_c)
 
     @cached_property
     def linepack(self) -> LinePack:

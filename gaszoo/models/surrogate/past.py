@@ -12,6 +12,7 @@ from gaszoo.estimation.calibration import Calibration
 from gaszoo.estimation.offtakes import Offtakes, claim_offtakes
 from gaszoo.estimation.silence import repeated_feed
 from gaszoo.estimation.vetting import vetted
+from gaszoo.intake.air import with_air
 from gaszoo.intake.columns import bind, slots_of
 from gaszoo.intake.consistency import cross_check
 from gaszoo.intake.header import column_names
@@ -90,6 +91,7 @@ def commands_of(
     values = np.vstack([rows, ahead.values])
     offtakes = claim_offtakes(network, values, calibration.offtakes)
     commands = read_record(network, values, times).commands
+    commands = with_air(network, commands, times, record=past.logged.table)
     last_reading_s = commands.seconds[len(rows) - 1 - (len(past.values) - past.seen)]
     return commands._replace(seconds=commands.seconds - last_reading_s), offtakes
 
@@ -111,7 +113,8 @@ def read_past(
     if not _has_reading(network, recent.values[-1:]).any():
         stop = _last_reading(network, history) + 1
         recent = _recent(network, history, stop)
-    if not is_complete(network, recent.values[: recent.seen]):
+    lacks_inventory = np.isnan(recent.values[: recent.seen, layout_of(network).inventory]).any()
+    if lacks_inventory or not is_complete(network, recent.values[: recent.seen]):
         return None, _replayed(network, history, stop)
 
     wrong, is_doubtful = cross_check(network, recent.values[: recent.seen])

@@ -17,6 +17,7 @@ from gaszoo.errors import InputError
 from gaszoo.estimation.calibration import Calibration, by_meter
 from gaszoo.estimation.evidence import Effects
 from gaszoo.estimation.faults import OF_METERS, Fault, carried_out, ended_by_log, with_fault
+from gaszoo.estimation.inventory import first_inventory_kg
 from gaszoo.estimation.offtakes import Offtakes, missing_offtake, supply_meters
 from gaszoo.estimation.scales import medians
 from gaszoo.intake.columns import slots_of
@@ -92,6 +93,7 @@ class Replay:
         self.offsets = by_meter(calibration.offsets, network, self.meters)
         self.noise = by_meter(calibration.noise, network, self.meters)
         self.measured = readings[:, self.meters]
+        self._inventory_kg = readings[:, layout.inventory]
         self._stepper = Stepper(network, net, calibration.log_factors(network))
         self._offtakes = offtakes
         self._logged = anchored(network, commands, self._as_states(self.measured - self.offsets))
@@ -154,6 +156,7 @@ class Replay:
             self._highest_start_bar = earlier._highest_start_bar
             self.has_cold_start = earlier.has_cold_start
         self._trace = trace or self._stepper.started(commands, self._first_state(commands))
+        self._trace = self._stepper.with_inventory(self._trace, self._inventory_kg)
         self.commands = commands
         self.states = self._trace.states
         self.sizes = np.maximum(np.abs(self.states[:, self.meters]).mean(axis=0), 1.0)
@@ -165,6 +168,10 @@ class Replay:
         first = _first_readings(self._as_states((self.measured - self.offsets)[is_early]))
         start = run(network, grid, commands.rows(slice(1))).states[0]
         self._highest_start_bar = start[: len(network.node)].max()
+        inventory = layout_of(network).inventory
+        first[inventory] = start[inventory] = first_inventory_kg(
+            self._inventory_kg, start[inventory]
+        )
         self.has_cold_start = not is_complete(network, first[None])
         if not self.has_cold_start:
             return np.where(np.isnan(first), start, first)

@@ -15,6 +15,7 @@ from gaszoo.estimation.findings import findings_table
 from gaszoo.estimation.lacking import Habits, Lacking
 from gaszoo.estimation.offtakes import Offtakes, carried_on
 from gaszoo.intake.account import Account
+from gaszoo.intake.air import with_air
 from gaszoo.intake.leaks import read_leaks
 from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.plans import read_plan, require_commands
@@ -33,7 +34,7 @@ from gaszoo.models.surrogate.window import (
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.tables.resample import rows_at
-from gaszoo.tables.times import checked_future, elapsed_seconds
+from gaszoo.tables.times import checked_future, elapsed_seconds, joined_times
 
 MAX_STATE_VALUES = 500_000_000
 
@@ -122,6 +123,8 @@ class Request:
             self.network, self.past, self._tail, Ahead(future.index, ahead), self.calibration
         )
         lacking = Lacking(self.habits, commands.seconds, ahead)
+        times = joined_times(self.past.times[-len(self._tail) :], future.index)
+        commands = with_air(self.network, commands, times, future, self.history)
         leaks = read_leaks(self.network, future)
         commands = commands.with_leaks(np.pad(leaks, ((len(self._tail), 0), (0, 0))))
         edges = commands.seconds[commands.seconds >= 0]

@@ -11,6 +11,7 @@ from torch import Tensor
 from gaszoo.engine.refusals import refuse_contradictions
 from gaszoo.engine.state import Snapshot, State, snapshot_of
 from gaszoo.errors import SolveError
+from gaszoo.estimation.inventory import unexplained_kg
 from gaszoo.intake.readings import SHORTEST_STEP_S
 from gaszoo.models.surrogate.rolling import roll_on_cores
 from gaszoo.models.surrogate.rollout import new_room
@@ -22,7 +23,7 @@ from gaszoo.models.surrogate.window import (
     subdivided,
     with_history_rows,
 )
-from gaszoo.network.layout import Commands
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.tables.resample import rows_at
 
@@ -91,6 +92,18 @@ class Stepper(NamedTuple):
         )
         inside_s = np.r_[before.inside_s[is_older], after.inside_s]
         return after._replace(inside_s=inside_s, inside=Snapshot(*inside))
+
+    def with_inventory(self, trace: Trace, readings_kg: np.ndarray) -> Trace:
+        """The run with each storage site's inventory shifted to its last readings [rows, sites]."""
+        layout = layout_of(self.network)
+        more_kg = unexplained_kg(readings_kg, trace.states[:, layout.inventory])
+        if not more_kg.any():
+            return trace
+        working_kg = self.network.node["working_gas_kg"][layout.terminals[layout.storages]]
+        states = trace.states.copy()
+        states[:, layout.inventory] = (states[:, layout.inventory] + more_kg).clip(0, working_kg)
+        held_kg = (trace.inside.inventory_kg + more_kg).clip(0, working_kg)
+        return trace._replace(states=states, inside=trace.inside._replace(inventory_kg=held_kg))
 
     def branches(self, cases: Sequence[Commands], known: np.ndarray) -> list[np.ndarray | None]:
         """Each case's states at its rows after the `known` ones. None where it cannot run."""

@@ -74,7 +74,7 @@ class Assessment(SteadySupply):
         samples = demand.samples_kg_s(max(counts.values(), default=1), self.seed)
         stress = Stress(
             self.network,
-            self._commands,
+            self._transient_commands,
             self._state,
             demand.terminals,
             samples,

@@ -41,6 +41,7 @@ def operating_commands(
         notes.append(
             f"No demand is given for {name_some(layout.terminal_ids[idle])}; they take none."
         )
+    _rest_storage(network, setpoints)
     notes += _hold_upper_limits(network, setpoints)
     return read_record(network, values, pd.DatetimeIndex([0])).commands, notes
 
@@ -62,6 +63,16 @@ def _stand_in_measurements(network: Network, values: np.ndarray, setpoints: np.n
     measured[layout.actuators_of(layout.compressors), PRESSURE] = bar[outlets]
     unset = np.isnan(setpoints).all(axis=1)
     setpoints[unset] = measured[unset]
+
+
+def _rest_storage(network: Network, setpoints: np.ndarray) -> None:
+    """A site without a command is idle in normal flow, if another source can hold the pressure."""
+    layout = layout_of(network)
+    unset = layout.storages[np.isnan(setpoints[layout.storages]).all(axis=1)]
+    can_hold = np.isnan(setpoints[layout.sources, FLOW])
+    can_hold[unset] = False
+    part = network.components(np.arange(len(network.link)))[layout.terminals[layout.sources]]
+    setpoints[unset[np.isin(part[unset], part[can_hold])], FLOW] = 0.0
 
 
 def _hold_upper_limits(network: Network, setpoints: np.ndarray) -> list[str]:

@@ -17,9 +17,16 @@ from gaszoo.operations.supply.demand import DAY_S, Demand
 from gaszoo.operations.supply.hydraulics import Hydraulics
 from gaszoo.operations.supply.operation import (
     CELL_KM,
+    lowest_bar,
     normal_state,
     operating_commands,
     usable_linepack_kg,
+)
+from gaszoo.operations.supply.storage import (
+    at_lasting_rates,
+    drawing_on_storage,
+    highest_site_bar,
+    storage_table,
 )
 from gaszoo.operations.supply.transient import (
     single_outages,
@@ -32,6 +39,8 @@ if TYPE_CHECKING:
 MAX_SCENARIO_VALUES = 200_000_000
 # Cells times scenarios that are solved for steady pressures, where those bind.
 _STEADY_BUDGET = 100_000
+# A site that keeps this share of its rate throughout need not be sparing.
+_LASTING_SHARE = 0.9
 
 
 class SteadySupply:
@@ -83,6 +92,7 @@ class SteadySupply:
         )
         self._grid = build_grid(network, CELL_KM)
         self._state = normal_state(network, self._commands)
+        self._count_storage()
         self.demand_kg_s = self._demand.peak_days_kg_s(scenarios, seed)
         self._allocate()
 
@@ -96,6 +106,27 @@ class SteadySupply:
         """What the cost of a solve grows with."""
         return self._grid.cells + len(layout_of(self.network).devices)
 
+    def _count_storage(self) -> None:
+        """Whatever a site does in normal flow, it gives what it can when the network needs it."""
+        network = self.network
+        layout = layout_of(network)
+        self.storage = storage_table(network, len(self.point) * self._demand.row_s)
+        self._steady_network = at_lasting_rates(network, self.storage)
+        highest_bar = highest_site_bar(network, self._state.place_bar)
+        self._steady_commands = drawing_on_storage(network, self._commands, highest_bar)
+
+        # A site that could run low saves its gas until the pressure falls, unless it has already.
+        users = self._demand.nodes
+        is_needed = (self._state.place_bar[users] < lowest_bar(network, users)).any()
+        lasts = self.storage["lasting_rate_kg_s"] >= _LASTING_SHARE * self.storage["rate_now_kg_s"]
+        normal_bar = self._state.place_bar[layout.terminals[layout.storages]]
+        held_bar = np.where(lasts | is_needed, highest_bar, normal_bar)
+        self._transient_commands = drawing_on_storage(network, self._commands, held_bar)
+        if len(self.storage):
+            rates = self.storage["lasting_rate_kg_s"].items()
+            listed = name_some(f"{site} at {kg_s:.3g} kg/s" for site, kg_s in rates)
+            self.notes.append(f"Storage counts at the rate that it can keep throughout: {listed}.")
+
     def _allocate(self) -> None:
         network = self.network
         layout = layout_of(network)
@@ -105,7 +136,7 @@ class SteadySupply:
         rank = np.unique(priority, return_inverse=True)[1]
         order = np.argsort(rank, kind="stable")
         allotted, flows = allocate(
-            arcs_of(network, self._commands, out),
+            arcs_of(self._steady_network, self._steady_commands, out),
             nodes[order],
             np.r_[0, np.cumsum(np.bincount(rank))],
             np.ascontiguousarray(self.demand_kg_s[:, order]),
@@ -127,8 +158,8 @@ class SteadySupply:
         if not allotted_kg_s.any():
             return allotted_kg_s
         lost = self.out_of_service
-        commands = with_outages(self.network, self._commands, lost)
-        hydraulics = Hydraulics(self.network, commands, self._demand.terminals, rank, lost)
+        commands = with_outages(self.network, self._steady_commands, lost)
+        hydraulics = Hydraulics(self._steady_network, commands, self._demand.terminals, rank, lost)
         most_solved = int(np.clip(_STEADY_BUDGET // self._solved_links, 10, 200))
         shares = hydraulics.shares(allotted_kg_s, most_solved)
         if (unsolved := np.isnan(shares[:, 0]).mean()) > 0:
