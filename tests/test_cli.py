@@ -73,6 +73,10 @@ def test_the_demo(tmp_path, capsys):
         for name in ("surrogate-6h", "last value held")
     )
     assert ours < 0.02 and held > 1 and "highlands is below min pressure" in printed
+    assert re.findall(r"Found at 05:30, since 05:00: (.*)", printed) == [
+        "station is stopped, but is logged as running."
+    ]
+    assert printed.count("Found") == 1
     assert (tmp_path / "demo.png").stat().st_size > 20_000
 
 

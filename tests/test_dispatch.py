@@ -7,14 +7,18 @@ from builders import SOUND_SQUARED, link, network, pipe, schedule
 from references import relative_errors
 
 import gaszoo
-from gaszoo.cli.demo import trip_schedule
 from gaszoo.cli.main import main
 
 
 @pytest.fixture(scope="module")
 def trip():
     net, typical = gaszoo.demo_case()
-    commands = trip_schedule(typical)
+    # Demand climbs through the morning, and the station stops at 07:00.
+    commands = typical.iloc[:25].copy()
+    climb = 0.9 + 0.2 * np.sin(np.pi * np.arange(len(commands)) / 36) ** 2
+    demands = commands.filter(like=".demand_").columns
+    commands[demands] = commands[demands].mul(climb, axis=0)
+    commands.loc[commands.index[14] :, "station.running"] = 0
     return net, gaszoo.simulate(net, commands[:13]), commands
 
 

@@ -1,7 +1,4 @@
-"""`gaszoo demo`: a compressor trips, and the surrogate is compared with the simulator."""
-
-import timeit
-from collections.abc import Callable
+"""`gaszoo demo`: a compressor trips while its tag says that it runs, and the forecast finds out."""
 
 import numpy as np
 import pandas as pd
@@ -9,85 +6,116 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import gaszoo
+from gaszoo.models.surrogate.outcome import NetworkForecast
+from gaszoo.results.finding_plots import draw_findings
 from gaszoo.results.network_map import draw_network
 from gaszoo.results.plots import draw_curve, save_figure
 
-_LAST_SEEN, _TRIP, _END = 12, 14, 24  # rows of 30 min from midnight
+# Rows of 30 min, on the third day.
+_TRIP = 2 * 48 + 10
+_NOW = 2 * 48 + 14
+_END = _NOW + 12
+_METERED = ("suction", "discharge", "highlands", "steelworks", "city")
+_NOISE = 5e-4
 _CURVES = (
+    "discharge.pressure_bar",
     "highlands.pressure_bar",
-    "suction.pressure_bar",
+    "power_plant.pressure_bar",
     "station.flow_kg_s",
-    "east.outflow_kg_s",
 )
 _SCORED = {"pressure": r"\.pressure_", "flow": r"\.(?:in|out)flow_|^station\.flow"}
-
-
-def trip_schedule(typical: pd.DataFrame) -> pd.DataFrame:
-    """Demand climbs through the morning, and the station stops at 07:00."""
-    schedule = typical.iloc[: _END + 1].copy()
-    climb = 0.9 + 0.2 * np.sin(np.pi * np.arange(len(schedule)) / 36) ** 2
-    demands = schedule.filter(like=".demand_").columns
-    schedule[demands] = schedule[demands].mul(climb, axis=0)
-    schedule.loc[schedule.index[_TRIP] :, "station.running"] = 0
-    return schedule
 
 
 def run_demo(picture: str) -> None:
     print("The first run compiles the solver, which takes about half a minute.", flush=True)
     network, typical = gaszoo.demo_case()
-    schedule = trip_schedule(typical)
-    truth = gaszoo.simulate(network, schedule, cell_km=0.5, step_s=10)
-    history, future = truth.iloc[: _LAST_SEEN + 1], schedule.iloc[_LAST_SEEN + 1 :]
+    logged = _daily_schedule(typical)
+    really = logged.copy()
+    really.loc[logged.index[_TRIP] :, "station.running"] = 0
+    truth = gaszoo.simulate(network, really, cell_km=0.5, step_s=20)
+    readings = truth[[f"{node}.pressure_bar" for node in _METERED]]
+    readings = readings * np.random.default_rng(0).normal(1, _NOISE, readings.shape)
+    history = logged.join(readings)[: _NOW + 1]
+    future = logged[_NOW + 1 :]
+
     model = gaszoo.load("surrogate-6h")
     forecast = model.forecast(history, future, network=network)
-
-    contenders: dict[str, Callable[[], pd.DataFrame]] = {
-        "surrogate-6h": lambda: model.forecast(history, future, network=network).point,
-        "simulator, 2 km and 60 s": lambda: gaszoo.simulate(
-            network, schedule[_LAST_SEEN:], state=history
-        ),
-        "last value held": lambda: history.reindex(future.index, method="ffill"),
+    believed = gaszoo.simulate(network, logged)
+    contenders = {
+        "surrogate-6h": forecast.point,
+        "simulator, as logged": believed,
+        "last value held": truth[: _NOW + 1].reindex(future.index, method="ffill"),
     }
-    table = pd.DataFrame(
-        {name: _score(run, truth.loc[future.index]) for name, run in contenders.items()}
-    ).T
-    print(f"\n{network}")
-    print("The compressor station trips at 07:00. A 6 h forecast from 06:00, on a network that the")
+    scores = {name: _score(table, truth.loc[future.index]) for name, table in contenders.items()}
+
     print(
-        "model never saw. Errors in % against a simulation at 0.5 km and 10 s (simulated data):\n"
+        f"\n{network}\n"
+        "The compressor station tripped at 05:00, but its tag still says that it runs. It is now\n"
+        f"07:00. The model has never seen this network, and gets the logged commands and "
+        f"{len(_METERED)} noisy\npressure meters (simulated data).\n"
     )
-    print(table.to_string(float_format="%.3g".__mod__), end="\n\n")
+    _tell(forecast)
+    print("\nErrors of the 6 h forecast in %, at every node and pipe:\n")
+    print(pd.DataFrame(scores).T.to_string(float_format="%.3g".__mod__), end="\n\n")
+    save_figure(_figure(forecast, truth, believed), picture)
+    print(f"Picture: {picture}")
+
+
+def _daily_schedule(typical: pd.DataFrame) -> pd.DataFrame:
+    """Demand is lowest at midnight, and highest at noon."""
+    times = pd.date_range(typical.index[0], periods=_END + 1, freq="30min", name="time")
+    schedule = typical.reindex(times, method="ffill")
+    swell = 0.85 + 0.2 * np.sin(np.pi * np.arange(len(times)) / 48) ** 2
+    demands = schedule.filter(like=".demand_").columns
+    schedule[demands] = schedule[demands].mul(swell, axis=0)
+    return schedule
+
+
+def _tell(forecast: NetworkForecast) -> None:
+    for found in forecast.findings.itertuples():
+        print(f"Found at {found.noticed:%H:%M}, since {found.since:%H:%M}: {found.detail}")
     for row in forecast.violations.to_dict("records"):
         print(
             f"Forecast: {row['element']} is {row['kind'].replace('_', ' ')} ({row['limit']:g} "
             f"{row['unit']}) from {row['start']:%H:%M}, and reaches {row['worst']:.1f}."
         )
-    save_figure(_figure(network, forecast, truth), picture)
-    print(f"Picture: {picture}")
+    linepack = forecast.linepack
+    print(f"Line pack now: {linepack.total:,.0f} t, of which {linepack.usable:,.0f} t is usable.")
 
 
-def _score(run: Callable[[], pd.DataFrame], truth: pd.DataFrame) -> dict[str, float]:
-    errors = (run().reindex_like(truth) - truth).abs() / truth.abs().clip(lower=1)
-    scores = {
+def _score(table: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
+    errors = (table.reindex_like(truth) - truth).abs() / truth.abs().clip(lower=1)
+    return {
         f"{quantity} {name}": 100 * float(np.percentile(errors.filter(regex=pattern), percent))
         for quantity, pattern in _SCORED.items()
         for name, percent in (("median", 50), ("p95", 95))
     }
-    return scores | {"time ms": 1e3 * min(timeit.repeat(run, number=1, repeat=5))}
 
 
-def _figure(network: gaszoo.Network, forecast: gaszoo.Forecast, truth: pd.DataFrame) -> Figure:
+def _figure(forecast: NetworkForecast, truth: pd.DataFrame, believed: pd.DataFrame) -> Figure:
+    network = forecast.network
     figure = pyplot.figure(figsize=(12, 7), layout="constrained")
     axes = figure.subplot_mosaic([["map"] * len(_CURVES), list(_CURVES)], height_ratios=[1.5, 1])
     pressures = network.node["id"] + ".pressure_bar"
-    change = forecast.point[pressures].iloc[-1] - forecast.history[pressures].iloc[-1]
-    draw_network(axes["map"], network, change.to_numpy(), "forecast change in 6 h, bar", "plasma")
-    axes["map"].set_title(
-        "The compressor station trips at 07:00: surrogate-6h against the simulator"
-    )
+    gap_bar = forecast.point[pressures].iloc[-1] - believed[pressures].iloc[-1]
+    label = "forecast in 6 h, less what the\nlogged commands would give, bar"
+    draw_network(axes["map"], network, gap_bar.to_numpy(), label, "plasma")
+    draw_findings(axes["map"], network, forecast.findings)
+    axes["map"].set_title("The compressor tripped at 05:00, but its tag still says that it runs")
+
+    low, high = forecast.interval(0.9)
+    shown = believed.index[_NOW - 12 :]
     for name in _CURVES:
-        draw_curve(axes[name], forecast.point[name], forecast.history, truth, "simulator")
+        panel = axes[name]
+        panel.plot(believed.loc[shown, name], ":", color="tab:blue", label="as logged")
+        panel.plot(truth.loc[shown, name], color="black", linewidth=1, label="truth")
+        draw_curve(panel, forecast.point[name], forecast.history, None)
+        panel.fill_between(low.index, low[name], high[name], color="tab:orange", alpha=0.25, lw=0)
+        if name not in forecast.history:
+            panel.set_title(f"{name}\n(no meter)", fontsize=10)
     limit_bar = network.nodes.set_index("id")["min_pressure_bar"]["highlands"]
-    axes[_CURVES[0]].axhline(limit_bar, color="tab:red", linestyle=":", label="minimum")
-    axes[_CURVES[0]].legend(frameon=False, fontsize=9)
+    warned = axes["highlands.pressure_bar"]
+    warned.axhline(limit_bar, color="tab:red", linewidth=1, label="minimum")
+    handles, labels = warned.get_legend_handles_labels()
+    figure.legend(handles, labels, frameon=False, ncols=5, loc="outside lower center")
     return figure
