@@ -11,14 +11,20 @@ from gaszoo.network.network import Network
 _IMPOSSIBLE_KG_S = 3e4
 
 
+def has_contradiction(network: Network, states: np.ndarray) -> bool:
+    """Whether rows of states hold a flow that only commands which fight each other give."""
+    flows = states[:, layout_of(network).device_flow.start :]
+    return bool(np.fmax.reduce(np.abs(flows), axis=None, initial=0) > _IMPOSSIBLE_KG_S)
+
+
 def refuse_contradictions(
     network: Network, states: np.ndarray, seconds: np.ndarray, first_row: int = 0
 ) -> None:
     """`states` are at `seconds[first_row:]`."""
+    if not has_contradiction(network, states):
+        return
     layout = layout_of(network)
     flows = states[:, layout.device_flow.start :]
-    if np.fmax.reduce(np.abs(flows), axis=None, initial=0) <= _IMPOSSIBLE_KG_S:
-        return
     is_wrong = np.abs(flows) > _IMPOSSIBLE_KG_S
     row = int(is_wrong.any(axis=1).argmax())
     names = name_some(np.r_[layout.device_ids, layout.terminal_ids][is_wrong[row]], 8)

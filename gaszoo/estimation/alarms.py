@@ -21,6 +21,7 @@ BEYOND_DOUBT = 6.5
 _GROSS = 5.0
 _GROSS_THROUGHOUT = 4.0
 _TOLERATED = 3.0
+_HABIT_ROWS = 24
 _MISSED_BEND = 0.3
 # A guessed start has its flows wrong by this share, which fades in this time.
 _START_FLOW_ERROR = 0.2
@@ -49,12 +50,13 @@ class Levels:
 
     def gross_since(self) -> int | None:
         """The row before the first misfit that a second reading or a second meter confirms."""
-        if np.abs(self.throughout).max(initial=0) > _GROSS_THROUGHOUT:
-            return BEFORE_THE_RECORD
         is_gross = np.abs(self.residuals) > _GROSS * self.errors
         is_confirmed = is_gross.sum(axis=1) > 1
         is_confirmed[:-1] = (is_gross[:-1] & is_gross[1:]).any(axis=1)
-        return int(is_confirmed.argmax()) - 1 if is_confirmed.any() else None
+        if is_confirmed.any():
+            return int(is_confirmed.argmax()) - 1
+        is_gross_throughout = np.abs(self.throughout).max(initial=0) > _GROSS_THROUGHOUT
+        return BEFORE_THE_RECORD if is_gross_throughout else None
 
 
 class Gross:
@@ -101,11 +103,19 @@ def alarms_of(evidence: Evidence) -> list[Alarm]:
     changes = Changes(evidence) if len(evidence.seconds) >= FEWEST_ROWS else None
     changes = changes if changes and changes.is_usable else None
     change = _of_a_change(changes) if changes else None
+    if changes and change:
+        # It must also be more than the record's habit before it, or the whole record's if short.
+        has_a_past = change.onset >= min(_HABIT_ROWS, len(evidence.seconds) // 2)
+        before = Changes(evidence, change.onset - 1) if has_a_past else changes
+        changes = changes.allowing(
+            (before if before.is_usable else changes).habit(evidence.residuals)
+        )
+        change = _of_a_change(changes)
     if gross_since is None:
         return [change] if change else []
     # A fault that has filled most of the record is gross throughout, but its start still shows.
-    onset = gross_since if change is None or 0 <= gross_since < change.onset else change.onset
-    gross = Gross(levels, gross_since if gross_since >= 0 else onset)
+    onset = gross_since if change is None or gross_since >= 0 else change.onset
+    gross = Gross(levels, onset)
     heat = gross.by_meter(gross.misfit)
     if change is None:
         return [Alarm(onset, changes, gross, heat, np.full((2, len(heat)), onset))]

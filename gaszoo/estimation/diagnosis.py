@@ -7,11 +7,12 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from gaszoo.errors import SolveError
 from gaszoo.estimation.alarms import BEYOND_DOUBT, Alarm, alarms_of
 from gaszoo.estimation.changes import FEWEST_ROWS, Changes
 from gaszoo.estimation.evidence import Evidence
 from gaszoo.estimation.faults import OF_METERS, Fault, Form, with_fault
-from gaszoo.estimation.scales import throughput_kg_s
+from gaszoo.estimation.scales import relative_drops, throughput_kg_s
 from gaszoo.estimation.search import Search
 from gaszoo.estimation.trials import Trial
 
@@ -23,16 +24,20 @@ _SEARCHED_AFTER_SHARE = 0.4
 _HOTTER = 1.3
 # A fault must take away this share of the misfit at its start.
 _EXPLAINED = 0.7
+# Before this, a slight change cannot be told from the fading of a guessed start.
+_SETTLED_S = 4 * 3600.0
 _NEAR_ROWS = 6
 # Twice the logarithm of the odds within which another fault is a rival.
 _RIVALRY = 6.0
 _MOST_RIVALS = 4
 # Fewer wrong readings than this may be a spike.
-_FEWEST_WRONG_READINGS = 3
+_FEWEST_WRONG_READINGS = 4
 # Below these, nobody would act: shares of a pressure, of a metered flow, and of the throughput.
 _LEAST_PRESSURE = 1.5e-3
 _LEAST_FLOW = 0.02
 LEAST_LEAK = 3e-3
+# Gas quality and temperature alone move a pressure by this share of its drop: untuned, and tuned.
+_LEAST_DROP = (0.06, 0.02)
 
 
 class Dismissed(NamedTuple):
@@ -82,17 +87,26 @@ def _mended(run: Run, alarm: Alarm) -> Run | None:
     repaired = _repaired(run, alarm)
     if repaired is not None:
         return repaired
-    search = Search(run, alarm)
-    trials = search.run()
-    if not trials:
-        return None
-    effect = run.effects([trials[0].fault]).readings[0]
-    if _has_an_end_left(alarm, effect, trials[0]):
-        trials = search.with_ends()
+    # The first search tells the fault from the record's habit, and the second has that to go by.
+    for is_final in (False, True):
+        search = Search(run, alarm)
+        trials = search.run()
+        if not trials:
+            return None
         effect = run.effects([trials[0].fault]).readings[0]
+        if _has_an_end_left(alarm, effect, trials[0]):
+            trials = search.with_ends()
+            effect = run.effects([trials[0].fault]).readings[0]
+        if alarm.changes is not None:
+            alarm = alarm._replace(changes=alarm.changes.like(run.residuals - effect))
+        if not _is_beyond_doubt(alarm, effect, 1.0 if is_final else 0.6):
+            return None
+        alarm = alarm._replace(onset=trials[0].onset)
     best = trials[0]
-    is_sound = _is_beyond_doubt(alarm, effect) and _explains(alarm, effect, best.onset)
-    if not is_sound or not _matters(run, best.fault, effect):
+    is_early = run.seconds[max(best.onset, 0)] < run.seconds[0] + _SETTLED_S
+    if is_early and run.has_cold_start and alarm.gross is None:
+        return None
+    if not _explains(alarm, effect, best.onset) or not _matters(run, best.fault, effect):
         return None
     rivals = [
         one for one in trials if search.trials.merit(best) - search.trials.merit(one) < _RIVALRY
@@ -104,7 +118,10 @@ def _mended(run: Run, alarm: Alarm) -> Run | None:
         rivals=tuple(one.fault.place for one in rivals[1 : 1 + _MOST_RIVALS]),
         doubt=_doubt(search, trials),
     )
-    return run.with_faults(with_fault(run.faults, fault))
+    try:
+        return run.with_faults(with_fault(run.faults, fault))
+    except SolveError:
+        return None
 
 
 def _repaired(run: Run, alarm: Alarm) -> Run | None:
@@ -134,10 +151,10 @@ def _gain(view: Changes, effect: np.ndarray) -> float:
     return float(features @ (2 * view.misfit - features))
 
 
-def _is_beyond_doubt(alarm: Alarm, effect: np.ndarray) -> bool:
+def _is_beyond_doubt(alarm: Alarm, effect: np.ndarray, share: float = 1.0) -> bool:
     if alarm.gross is not None:
         return True
-    return alarm.changes is not None and _gain(alarm.changes, effect) > BEYOND_DOUBT**2
+    return alarm.changes is not None and _gain(alarm.changes, effect) > (share * BEYOND_DOUBT) ** 2
 
 
 def _explains(alarm: Alarm, effect: np.ndarray, onset: int) -> bool:
@@ -176,7 +193,8 @@ def _matters(run: Evidence, fault: Fault, effect: np.ndarray) -> bool:
         least_flow = LEAST_LEAK * throughput / run.sizes
         if abs(fault.size) < _LEAST_FLOW:
             return False
-    return bool((moved > np.where(run.is_pressure, _LEAST_PRESSURE, least_flow)).any())
+    least_pressure = np.maximum(_LEAST_PRESSURE, _LEAST_DROP[run.is_tuned] * relative_drops(run))
+    return bool((moved > np.where(run.is_pressure, least_pressure, least_flow)).any())
 
 
 def _may_be_a_spike(run: Evidence, fault: Fault) -> bool:
@@ -194,6 +212,7 @@ def _noticed_s(run: Evidence, alarm: Alarm, effect: np.ndarray, onset: int) -> f
         changes = Changes(run, last_row + 1) if last_row >= FEWEST_ROWS else None
         if changes is None or not changes.is_usable:
             return False
+        changes = changes.like(run.residuals - effect)
         features = changes.features(effect[None])[0]
         return bool(features @ changes.misfit > BEYOND_DOUBT * np.linalg.norm(features) + 1e-9)
 

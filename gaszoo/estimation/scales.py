@@ -76,7 +76,7 @@ def lasting_error(evidence: Evidence) -> np.ndarray:
     tuned = int(evidence.is_tuned)
     is_pressure = evidence.is_pressure
     errors = np.empty(len(is_pressure))
-    drop = _drop_bar(evidence)[evidence.meters[is_pressure]] / evidence.sizes[is_pressure]
+    drop = relative_drops(evidence)[is_pressure]
     errors[is_pressure] = np.hypot(_PRESSURE[tuned], _DROP[tuned] * drop)
 
     is_free = np.isnan(evidence.commands.setpoints[:, : len(layout.terminals), FLOW]).any(axis=0)
@@ -86,6 +86,12 @@ def lasting_error(evidence: Evidence) -> np.ndarray:
     common = _THROUGHPUT[tuned] * throughput_kg_s(evidence) / evidence.sizes
     errors[~is_pressure] = np.hypot(own, common)[~is_pressure]
     return errors
+
+
+def relative_drops(evidence: Evidence) -> np.ndarray:
+    """Per meter of pressure, how far that has fallen on the way from a control. Else zero."""
+    nodes = np.where(evidence.is_pressure, evidence.meters, 0)
+    return evidence.is_pressure * _drop_bar(evidence)[nodes] / evidence.sizes
 
 
 def _drop_bar(evidence: Evidence) -> np.ndarray:

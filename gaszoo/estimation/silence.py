@@ -16,6 +16,8 @@ _HOUR_S = 3600.0
 _SILENT_S = 3 * _HOUR_S
 _ALL_SILENT_S = _HOUR_S
 _MISSED_READINGS = 3
+# A historian that logs only changes repeats a steady reading for hours.
+_FROZEN_S = 6 * _HOUR_S
 _LIVE_ROWS = 6
 _LIVE_SHARE = 1e-5
 
@@ -77,7 +79,7 @@ def _frozen(logged: Logged, times_s: np.ndarray) -> list[Fault]:
         edges = np.diff(np.r_[False, is_frozen[rows, column], False])
         for start, stop in np.flatnonzero(edges).reshape(-1, 2):
             since_s = times_s[rows[start]]
-            noticed = np.searchsorted(times_s, since_s + _SILENT_S)
+            noticed = np.searchsorted(times_s, since_s + _FROZEN_S)
             if noticed <= rows[stop - 1]:
                 until_s = times_s[rows[stop]] if stop < len(rows) else np.inf
                 slot = int(logged.binding.slot[column])

@@ -14,13 +14,15 @@ from gaszoo.estimation.faults import OF_METERS, SCALABLE, Fault, Form
 _BATCH_VALUES = 8_000_000
 # The model gets this share of a fault's effect wrong, which blurs the choice between faults.
 _MODEL_ERROR = 0.02
+# Of what a switch does, through friction that it has not seen: before and after fine-tuning.
+_SWITCH_ERROR = (0.25, 0.1)
 # Twice the logarithm of how much rarer than a leak each form is taken to be.
 _RARITY = {
     Form.SWITCH: -4.0,
     Form.OFFSET: -4.0,
     Form.CEILING: 6.0,
     Form.RATIO: 6.0,
-    Form.DEMAND: 6.0,
+    Form.DEMAND: 10.0,
     Form.BIAS: -2.0,
     Form.GAIN: -2.0,
     Form.DRIFT: -2.0,
@@ -108,6 +110,8 @@ class Trials:
         ):
             scale = match / norm if fault.form in SCALABLE and norm > 1e-6 else 1.0
             gain = scale * (2 * match - scale * norm) if ran else -math.inf
+            if fault.form is Form.SWITCH:
+                gain += (match - norm) ** 2 / (norm + _SWITCH_ERROR[self._evidence.is_tuned] ** -2)
             onset = int(np.searchsorted(self._times_s, fault.since_s + 1e-3)) - 1
             scaled = fault._replace(size=float(scale * fault.size))
             trials.append(Trial(scaled, onset, gain, scale * last, abs(scale - 1) < 0.02))

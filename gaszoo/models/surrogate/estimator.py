@@ -39,7 +39,7 @@ _LEAD_IN_S = 18 * 3600.0
 _REVISED_AFTER_SHARE = 0.4
 _REVISED_EVERY_S = 6 * 3600.0
 # Of a misfit that nothing explains, the share that may yet change.
-_UNEXPLAINED_DOUBT = 0.5
+_UNEXPLAINED_DOUBT = 0.7
 
 
 class Estimate(NamedTuple):
@@ -113,8 +113,8 @@ class Estimator:
         self, history: pd.DataFrame, since: pd.Timestamp, ahead: Ahead, known: Known
     ) -> Estimate:
         """The estimate at the end, reached a day at a time from what was known `since`."""
-        first_end = since + _STRIDE / 2 if since > history.index[0] + REPLAY else since + REPLAY
-        days = max(math.floor((history.index[-1] - first_end) / _STRIDE), 0)
+        first_end = max(since + _STRIDE, history.index[0] + REPLAY)
+        days = max(math.ceil((history.index[-1] - first_end) / _STRIDE), 0)
         ends = [history.index[-1] - day * _STRIDE for day in range(days, -1, -1)]
         stops = np.unique(history.index.searchsorted(pd.DatetimeIndex(ends), side="right"))
         for stop in stops[stops >= HISTORY_ROWS]:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gaszoo.engine.refusals import refuse_contradictions
+from gaszoo.engine.refusals import has_contradiction, refuse_contradictions
 from gaszoo.engine.state import Snapshot, State, snapshot_of
 from gaszoo.errors import SolveError
 from gaszoo.estimation.inventory import unexplained_kg
@@ -111,12 +111,13 @@ class Stepper(NamedTuple):
         places = subdivided(cases[0].seconds[len(known) - 1 :])[1]
         try:
             with torch.no_grad():
-                return list(self.net.states(window).numpy()[:, places[1:] - 1])
+                states = self.net.states(window).numpy()[:, places[1:] - 1]
         except SolveError:
             if len(cases) == 1:
                 return [None]
             half = len(cases) // 2
             return self.branches(cases[:half], known) + self.branches(cases[half:], known)
+        return [None if has_contradiction(self.network, rows) else rows for rows in states]
 
     def _traced(self, commands: Commands, known: np.ndarray, window: Window) -> Trace:
         with torch.no_grad():
