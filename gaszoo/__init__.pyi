@@ -35,6 +35,7 @@ from .models.surrogate.net import SurrogateNet as SurrogateNet
 from .operations.backtest import backtest as backtest
 from .operations.differentiable import Differentiable as Differentiable
 from .operations.explain import explain as explain
+from .operations.headroom.find import headroom as headroom
 from .operations.metering import metering as metering
 from .operations.peak_demand import peak_demand as peak_demand
 from .operations.supply.assess import assess as assess

@@ -215,6 +215,18 @@ def what_if(options: Namespace) -> None:
         model.forecast(history, schedules[ranked.index[0]], **keywords).plot_map(options.plot)
 
 
+def headroom(options: Namespace) -> None:
+    chosen = {name: getattr(options, name) for name in ("elements", "outages", "probability")}
+    model = _model(options, "surrogate")
+    table = gaszoo.headroom(model, *_inputs(options), **chosen, **_keywords(options))
+    _account_for(table.inputs)
+    gaszoo.write_table(table.reset_index(), options.output, index=False)
+    print("\n".join(table.notes))
+    least_first = table.sort_values("headroom_kg_s", kind="stable")
+    _show(least_first.drop(columns=["headroom_kg_s", "plan_accepted"]))
+    _report(table.violations)
+
+
 def warn(options: Namespace) -> None:
     result = _model(options, "surrogate").forecast(*_inputs(options), **_keywords(options))
     _account_for(result.inputs)

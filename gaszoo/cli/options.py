@@ -137,6 +137,14 @@ def parser() -> ArgumentParser:
     sub.add_argument("--rank-by", choices=("margin", "linepack", "energy"), default="margin")
     sub.add_argument("--plot", help="also draw the best schedule's map to this picture")
 
+    sub = command("headroom", "whether a plan fits, and how much more each user can take", _TABLE)
+    _forecast_options(sub, "")
+    sub.add_argument("--elements", nargs="+", help="the users and sources to report, if not all")
+    sub.add_argument("--outages", nargs="*", help="the units to lose in turn, if not all in use")
+    sub.add_argument(
+        "--probability", type=float, default=0.95, help="of keeping each limit (%(default)s)"
+    )
+
     sub = command("warn", "list which nodes cross a pressure limit, and when", _TABLE)
     _forecast_options(sub, "a map of the network")
     sub = command("gate", "the surrogate's shares of history and commands", _TABLE)
