@@ -112,13 +112,15 @@ def delivered_share(changes: pd.DataFrame) -> float:
     return 1.0 if is_all else float(planned_kg_s / nominated_kg_s)
 
 
-def describe_changes(changes: pd.DataFrame) -> list[str]:
+def describe_changes(changes: pd.DataFrame, fuel_kg_s: float) -> list[str]:
     """Sentences on the users' total, on those who are cut, and on the flows that changed most."""
     nominated_kg_s, planned_kg_s = _taken_kg_s(changes)
     noticeable_kg_s = _SAME_SHARE * changes["nominated_kg_s"].abs() + 1e-6 * nominated_kg_s
+    is_fuel = (changes["kind"] == "source") & changes["change_kg_s"].between(0, 1.001 * fuel_kg_s)
     changed = changes[changes["change_kg_s"].abs() > noticeable_kg_s + 1e-9]
-    if changed.empty:
-        return [f"Every flow is as nominated: users get {planned_kg_s:.4g} kg/s."]
+    if is_fuel[changed.index].all():
+        but = ", but for fuel" if len(changed) else ""
+        return [f"Every flow is as nominated{but}: users get {planned_kg_s:.4g} kg/s."]
     scale = delivered_share(changes)
     most = (
         f"{row.Index} from {row.nominated_kg_s:.4g} to {row.planned_kg_s:.4g} kg/s"

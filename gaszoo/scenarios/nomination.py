@@ -95,7 +95,10 @@ def plan_nomination(
     notes.append(describe_binding(binding))
     if table.attrs.get("lacks_unit") and scale < 1:
         notes.append(_UNITLESS)
-    notes += describe_changes(changes)
+    fuel_kg_s = checked.state[layout_of(network).fuel].sum()
+    if fuel_kg_s > 0:
+        notes.append(f"Compressors burn {fuel_kg_s:.3g} kg/s, which sources give on top.")
+    notes += describe_changes(changes, fuel_kg_s)
     if len(checked.violations):
         notes.append(
             f"{len(checked.violations)} stated limits are still crossed; see `violations`."

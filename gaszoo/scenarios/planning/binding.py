@@ -25,12 +25,15 @@ def binding_limits(
     flow[np.r_[layout.pipes, layout.devices]] = link_flows_kg_s(network, state[None])[0]
     supply = np.zeros(len(node))
     supply[layout.terminals] = state[layout.terminal_flow]
+    most_kg_s = np.zeros((2, len(node)))
+    most_kg_s[:, layout.terminals] = problem.most_supply_kg_s, problem.most_intake_kg_s
     inlet_bar = bar[network.link_from]
     outlet_bar = bar[network.link_to]
     readings = {
         "min_pressure": (node, bar, problem.min_bar, "bar"),
         "max_pressure": (node, bar, problem.max_bar, "bar"),
-        "max_supply": (node, supply, node["max_supply_kg_s"], "kg_s"),
+        "max_supply": (node, supply, most_kg_s[0], "kg_s"),
+        "max_intake": (node, -supply, most_kg_s[1], "kg_s"),
         "capacity": (link, flow, link["capacity_kg_s"], "kg_s"),
         "min_inlet_pressure": (link, inlet_bar, link["min_inlet_pressure_bar"], "bar"),
         "max_outlet_pressure": (link, outlet_bar, link["max_outlet_pressure_bar"], "bar"),

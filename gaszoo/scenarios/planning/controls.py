@@ -32,6 +32,11 @@ class _Controls:
         self.ratio = (self.bar[problem.outlet] / self.bar[problem.inlet]).clip(min=1)
         is_needless = problem.has_bypass & (self.ratio < _LEAST_RATIO)
         self.is_on = point.is_on & ~is_needless
+        # A regulator that drops nothing is left without a set point, where that spares its losses.
+        self.is_spared = np.zeros(len(flow), bool)
+        self.is_spared[problem.is_regulator] = problem.losses.can_be_spared
+        is_level = self.bar[problem.inlet] < _LEAST_RATIO * self.bar[problem.outlet]
+        self.is_spared &= self.is_on & is_level & (self.flow > 0)
         self._choose_leaders()
         while self._join_an_unfed_section():
             self._choose_leaders()
@@ -41,12 +46,12 @@ class _Controls:
         problem = self.problem
         layout = problem.layout
         joins = np.ones(len(problem.network.link), bool)
-        joins[problem.switches] = np.where(problem.is_valve, self.is_on, False)
+        joins[problem.switches] = (problem.is_valve & self.is_on) | self.is_spared
         joins[problem.switches[problem.has_bypass & ~self.is_on]] = True
         self.section = problem.network.components(joins)
 
         sources = np.arange(layout.sources.stop)
-        controls = np.flatnonzero(self.is_on & ~problem.is_valve)
+        controls = np.flatnonzero(self.is_on & ~problem.is_valve & ~self.is_spared)
         actuators = np.r_[sources, len(layout.terminals) + controls]
         fed = self.section[np.r_[layout.terminals[sources], problem.outlet[controls]]]
         feeding = np.r_[np.full(len(sources), _FROM_OUTSIDE), self.section[problem.inlet[controls]]]
@@ -108,6 +113,7 @@ class _Controls:
         held_nodes = np.r_[layout.terminals, problem.outlet[:controls]]
         setpoints[holds] = np.nan
         setpoints[holds, PRESSURE] = self.bar[held_nodes[holds]]
+        setpoints[terminals:][self.is_spared[:controls]] = np.nan
         commands.on[0, problem.switch_devices] = self.is_on
         commands.on[0, :controls] &= ~is_idle
         return commands

@@ -63,6 +63,7 @@ class Outcome(NamedTuple):
     point: Point
     misfit: np.ndarray  # as `Conditions.misfit`
     loss: float  # the cost of the gas that is cut or shifted
+    fuel_kg_s: float  # as the step took it to be
     switch_prices: np.ndarray  # what each switch's being as it is costs
     binding: list[tuple[str, str]]  # the element and limit of each row that costs gas
 
@@ -81,7 +82,8 @@ class _Step:
         # Rows that stand for limits: their numbers, elements, names, and the size of a unit.
         self.limits: list[tuple[np.ndarray, ...]] = []
         self.losses: list[tuple[np.ndarray, np.ndarray]] = []
-        self.conditions = conditions_at(problem, point)
+        self.conditions = conditions_at(problem, point, aims.wants_room)
+        self.fuel_shares = problem.fuel_shares(point)
         self._add_unknowns()
         self._add_laws()
         self._add_nomination()
@@ -132,6 +134,8 @@ class _Step:
         self.program.enter(balance[network.link_from], self.flow, -1)
         self.program.enter(balance[network.link_to], self.flow, 1)
         self.program.enter(balance[layout.terminals], self.inflow, 1)
+        self.burning = self.flow[problem.switches[layout.burners]]
+        self.program.enter(balance[layout.fuel_nodes], self.burning, -self.fuel_shares)
 
         state = self.point.potential, self.point.flow
         for kind, (offset, per_inlet, per_flow) in {
@@ -150,8 +154,15 @@ class _Step:
         wanted = problem.wanted_kg_s
         givers = np.flatnonzero((wanted > 0) & ~problem.nominated.is_free)
         shifted = self._lose(np.full(len(givers), _SHIFT_COST / problem.total_kg_s))
-        for sign in (1, -1):
-            self.program.at_most(sign * wanted[givers], (self.inflow[givers], sign), (shifted, -1))
+        # Any of them may give the compressors' fuel on top of its nomination.
+        for_fuel = self.program.columns(len(givers))
+        fuel_row = self.program.at_most(0.0)
+        self.program.enter(fuel_row, for_fuel, 1)
+        self.program.enter(fuel_row, self.burning, -self.fuel_shares)
+        self.program.at_most(
+            wanted[givers], (self.inflow[givers], 1), (for_fuel, -1), (shifted, -1)
+        )
+        self.program.at_most(-wanted[givers], (self.inflow[givers], -1), (shifted, -1))
 
         takers = np.flatnonzero(wanted < 0)
         priority = problem.network.node["priority"][problem.layout.terminals[takers]]
@@ -196,11 +207,11 @@ class _Step:
         problem = self.problem
         network = problem.network
         capacity = network.link["capacity_kg_s"]
-        max_supply = network.node["max_supply_kg_s"][problem.layout.terminals]
         for name, ids, flow, most, sign in (
             ("capacity", network.link["id"], self.flow, capacity, 1),
             ("capacity", network.link["id"], self.flow, capacity, -1),
-            ("max_supply", problem.layout.terminal_ids, self.inflow, max_supply, 1),
+            ("max_supply", problem.layout.terminal_ids, self.inflow, problem.most_supply_kg_s, 1),
+            ("max_intake", problem.layout.terminal_ids, self.inflow, problem.most_intake_kg_s, -1),
         ):
             some = most < _MOST_FLOW_SHARE * problem.total_kg_s
             beyond = self.program.columns(some.sum(), cost=STRICT_COST / problem.total_kg_s)
@@ -278,6 +289,7 @@ class _Step:
             point,
             self.conditions.misfit(self.problem, point),
             self._loss(found),
+            float(self.fuel_shares @ values[self.burning]),
             np.bincount(held.switch, found.prices[rows] * held.unit, len(is_on)),
             self._binding(found),
         )

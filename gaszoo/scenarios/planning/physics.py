@@ -8,15 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
-from scipy.optimize import brentq
 
 from gaszoo.elements import pipe
-from gaszoo.elements.catalogue import apply_law
 from gaszoo.elements.kind import CHANNELS
 from gaszoo.elements.node import HIGHEST_BAR
-from gaszoo.elements.piece import CAREFUL, Port
 from gaszoo.elements.resistor import RESISTOR
-from gaszoo.engine.density import density_kg_m3, gas_at
+from gaszoo.engine.density import density_kg_m3
 from gaszoo.engine.grid import build_grid
 from gaszoo.jit import in_place_kernel
 from gaszoo.network.layout import layout_of
@@ -25,8 +22,6 @@ from gaszoo.network.network import Network
 _BARS = np.geomspace(1e-3, HIGHEST_BAR, 20_000)
 _LEAST_BAR = 1.0
 _STILL_KG_S = 1e-6
-_SLOW_KG_S = 1e-2
-_NUDGE = 1e-3
 
 
 class Tangents(NamedTuple):
@@ -43,10 +38,7 @@ class Physics:
     def __init__(self, network: Network) -> None:
         self.network = network
         self.layout = layout_of(network)
-        # These three limits are linear as they are, so the search states them itself.
-        blanks = ("capacity_kg_s", "min_inlet_pressure_bar", "max_outlet_pressure_bar")
-        unlimited = network.replace(links=network.links.assign(**dict.fromkeys(blanks, np.nan)))
-        self._grid = build_grid(unlimited, np.inf)
+        self._grid = build_grid(network, np.inf)
         self._pipes = self._grid.coefficients[:, np.argsort(self._grid.lanes.pipe_of_cell)].copy()
         self._per_integral = 2 / network.gas.density_polynomial[0]
         slope = self.per_bar(_BARS)
@@ -100,39 +92,6 @@ class Physics:
             np.ones(len(links)),
             -2 * per_square * np.abs(flow),
         )
-
-    def control_tangents(self, potential: np.ndarray, flow: np.ndarray, top_bar: float) -> Tangents:
-        """Of the highest outlet pressure, up to `top_bar`, of each compressor and regulator."""
-        links = self.layout.devices[: self.layout.regulators.stop]
-        inlet = potential[self.network.link_from[links]]
-        inlet = inlet.clip(_LEAST_BAR**2, self.potential(top_bar - 1))
-        flow = np.abs(flow[links]).clip(min=_SLOW_KG_S)
-        step_kg_s = _NUDGE * flow
-
-        def reached(inlet: np.ndarray, flow: np.ndarray) -> np.ndarray:
-            cases = zip(range(len(links)), self.bar(inlet), flow, strict=True)
-            return self.potential(np.array([self._outlet_bar(*case, top_bar) for case in cases]))
-
-        outlet = reached(inlet, flow)
-        per_inlet = (reached(inlet * (1 + _NUDGE), flow) - outlet) / (inlet * _NUDGE)
-        per_flow = (reached(inlet, flow + step_kg_s) - outlet) / step_kg_s
-        return Tangents(outlet - per_inlet * inlet - per_flow * flow, per_inlet, per_flow)
-
-    def _outlet_bar(self, device: int, inlet_bar: float, flow: float, top_bar: float) -> float:
-        equipment = self._grid.equipment
-        row = equipment.terminals + device
-        inlet = gas_at(self._grid.curve, inlet_bar, 1.0)
-
-        def slack_bar(outlet_bar: float) -> float:
-            outlet = gas_at(self._grid.curve, outlet_bar, 1.0)
-            port = Port(inlet, outlet, flow, True, CAREFUL, equipment.machines)
-            return apply_law(equipment.law[row], port, equipment.settings[row]).slack_bar
-
-        if slack_bar(top_bar) >= 0:
-            return top_bar
-        if slack_bar(_BARS[0]) <= 0:
-            return _BARS[0]
-        return brentq(slack_bar, _BARS[0], top_bar)
 
 
 @in_place_kernel

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.scenarios.nominated import Nominated
+from gaszoo.scenarios.planning.equipment import RegulatorLosses, fuel_shares, lasting_rates_kg_s
 from gaszoo.scenarios.planning.physics import Physics
 from gaszoo.tables.units import ATMOSPHERE_BAR
 
@@ -50,6 +51,9 @@ class Problem:
         self.is_valve = kind == "valve"
         self.has_bypass = self.is_compressor & (network.link["bypass"][self.switches] != 0)
 
+        self.is_regulator = kind == "regulator"
+        self.losses = RegulatorLosses(self.physics)
+        self.most_supply_kg_s, self.most_intake_kg_s = lasting_rates_kg_s(network)
         self.wanted_kg_s = nominated.balanced_kg_s
         self.total_kg_s = max(-self.wanted_kg_s.clip(max=0).sum(), 1e-6)
         self._set_limits()
@@ -107,6 +111,16 @@ class Problem:
         between = at_site["high"].transform("min") - at_site["low"].transform("max")
         margin = np.minimum(margin_share * self.span, between.to_numpy() / 2).clip(min=0)
         return np.stack([low + margin, high - margin])
+
+    def fuel_shares(self, point: Point) -> np.ndarray:
+        """Per compressor that burns gas, the share of its flow that it burns at this point."""
+        burners = self.layout.burners
+        return (
+            fuel_shares(self.physics, point.potential, point.flow) * point.is_on[self.is_compressor]
+        )[burners]
+
+    def fuel_kg_s(self, point: Point) -> float:
+        return float(self.fuel_shares(point) @ point.flow[self.switches[self.layout.burners]])
 
     def idle(self) -> Point:
         """No flow, with valves and regulators open, and compressors bypassed where they can be."""

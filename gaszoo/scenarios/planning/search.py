@@ -129,8 +129,14 @@ class Search:
             moves.follow(point, outcome.point)
             point = outcome.point
             is_missed = (self._crossed_bar(point) > 0) & ~watched
-            misfit = conditions_at(problem, point).misfit(problem, point)
+            misfit = conditions_at(problem, point, aims.get("wants_room", False)).misfit(
+                problem, point
+            )
             is_fitting = np.choose(point.is_on, misfit - outcome.misfit).max(initial=0) < 1e-4
+            is_fitting &= (
+                abs(problem.fuel_kg_s(point) - outcome.fuel_kg_s)
+                < _SETTLED_SHARE * problem.total_kg_s
+            )
             if self._law_error(point) < _SETTLED_SHARE and is_fitting and not is_missed.any():
                 break
         return outcome

@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gaszoo.elements.node import HIGHEST_BAR
+from gaszoo.scenarios.planning.equipment import load_wall
 from gaszoo.scenarios.planning.problem import Point, Problem
 
 # How conditions are weighed against each other: by this share of all flow, or this potential.
 _FLOW_UNIT_SHARE = 1 / 30
 _POTENTIAL_UNIT = 1000.0
-# A compressor is planned to give this share of the potential that it can.
+# A compressor is planned within this share of its limits on potential.
 _SURE_SHARE = 0.999
 
 
@@ -49,8 +51,8 @@ class Conditions(NamedTuple):
         return (most + np.abs(self.per_flow) * most_kg_s - self.bound).clip(min=0)
 
 
-def conditions_at(problem: Problem, point: Point) -> Conditions:
-    """With what each compressor can give taken as linear about this point."""
+def conditions_at(problem: Problem, point: Point, is_strict: bool) -> Conditions:
+    """Linear about this point. Unless `is_strict`, a regulator with a bypass gives any drop."""
     count = len(problem.switches)
     physics = problem.physics
     blocks = []
@@ -64,7 +66,7 @@ def conditions_at(problem: Problem, point: Point) -> Conditions:
         at_most: ArrayLike = 0.0,
         limit: str = "",
     ) -> None:
-        is_of_flow = not np.any(outlet) and not np.any(inlet)
+        is_of_flow = not limit and bool(flow)
         potential_unit = _POTENTIAL_UNIT * physics.potential(problem.top_bar) / 70**2
         unit = _FLOW_UNIT_SHARE * problem.total_kg_s if is_of_flow else potential_unit
         parts = (np.arange(count), is_on, inlet, outlet, flow, at_most, limit, unit)
@@ -80,14 +82,33 @@ def conditions_at(problem: Problem, point: Point) -> Conditions:
     hold(True, is_valve, inlet=-1.0, outlet=1.0)
     hold(True, has_bypass, flow=-1.0)
 
-    reach = physics.control_tangents(point.potential, point.flow, 1.2 * problem.top_bar)
-    offset, per_inlet, per_flow = (np.pad(part, (0, is_valve.sum())) for part in reach)
-    outlet = np.where(problem.is_compressor, 1 / _SURE_SHARE, 1.0)
-    hold(True, problem.is_compressor, -per_inlet, outlet, -per_flow, offset, "max_lift")
-    is_regulator = ~is_valve & ~problem.is_compressor
-    hold(True, is_regulator, -per_inlet, outlet, -per_flow, offset, "fully_open")
+    def per_switch(where: np.ndarray, parts: tuple[np.ndarray, ...]) -> np.ndarray:
+        spread = np.zeros((len(parts), count))
+        spread[:, where] = parts
+        return spread
 
     link = problem.network.link
+    wall = per_switch(problem.is_compressor, load_wall(physics, point.potential, point.flow))
+    hold(True, wall.any(axis=0), wall[0], wall[1], wall[2], wall[3], "max_lift")
+    ratio = link["max_ratio"][problem.switches]
+    inlet = point.potential[problem.inlet].clip(min=1)
+    rise = physics.potential(ratio * physics.bar(inlet)) / inlet
+    hold(True, ratio * physics.bar(inlet) < HIGHEST_BAR, -_SURE_SHARE * rise, 1.0, limit="max_lift")
+
+    is_regulator = problem.is_regulator
+    reach = problem.losses.tangents(point.potential, point.flow)
+    offset, per_inlet, per_flow = per_switch(is_regulator, reach)
+    is_spared = np.zeros(count, bool)
+    is_spared[is_regulator] = problem.losses.can_be_spared
+    if is_strict:
+        # Such a regulator drops nothing, or at least its losses. It is held to the nearer.
+        flow = point.flow[problem.switches]
+        halfway = (inlet + offset + per_inlet * inlet + per_flow * flow) / 2
+        is_spared &= point.potential[problem.outlet] > halfway
+        hold(True, is_spared, inlet=1.0, outlet=-1.0)
+    hold(True, is_spared, inlet=-1.0, outlet=1.0, limit="fully_open")
+    hold(True, is_regulator & ~is_spared, -per_inlet, 1.0, -per_flow, offset, "fully_open")
+
     most = physics.potential(link["max_outlet_pressure_bar"][problem.switches])
     hold(True, ~np.isnan(most), outlet=1.0, at_most=most, limit="max_outlet_pressure")
     least = physics.potential(link["min_inlet_pressure_bar"][problem.switches]) / _SURE_SHARE
