@@ -4,6 +4,7 @@ A change in the residuals shows a slight fault. A gross misfit shows one that is
 record, or that began just as the commands changed.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.ndimage import maximum_filter1d
 from gaszoo.estimation.changes import FEWEST_ROWS, Changes
 from gaszoo.estimation.evidence import Evidence
 from gaszoo.estimation.scales import bends, lasting_error, least_noise, medians, scatter
+from gaszoo.estimation.wander import Wander
 
 # The row after which a fault begins, if it is older than the record.
 BEFORE_THE_RECORD = -1
@@ -96,21 +98,22 @@ class Alarm(NamedTuple):
     meter_onsets: np.ndarray  # [2, meters] where a step and a ramp of each alone would begin
 
 
-def alarms_of(evidence: Evidence) -> list[Alarm]:
-    """None if all is as it should be. With two, the first takes the second for part of itself."""
+def alarms_of(evidence: Evidence, habit: np.ndarray | None = None) -> list[Alarm]:
+    """None if all is as it should be. With two, the first takes the second for part of itself.
+
+    `habit` is what the residuals are thought to be without any fault, if that is known.
+    """
     levels = Levels(evidence)
     gross_since = levels.gross_since()
     changes = Changes(evidence) if len(evidence.seconds) >= FEWEST_ROWS else None
     changes = changes if changes and changes.is_usable else None
     change = _of_a_change(changes) if changes else None
     if changes and change:
-        # It must also be more than the record's habit before it, or the whole record's if short.
-        has_a_past = change.onset >= min(_HABIT_ROWS, len(evidence.seconds) // 2)
-        before = Changes(evidence, change.onset - 1) if has_a_past else changes
-        changes = changes.allowing(
-            (before if before.is_usable else changes).habit(evidence.residuals)
-        )
-        change = _of_a_change(changes)
+        # It must also stand out from the record's own wander.
+        for wander in _wanders(evidence, changes, change, habit):
+            changes = changes.allowing(wander)
+            if change := _of_a_change(changes):
+                break
     if gross_since is None:
         return [change] if change else []
     # A fault that has filled most of the record is gross throughout, but its start still shows.
@@ -120,6 +123,26 @@ def alarms_of(evidence: Evidence) -> list[Alarm]:
     if change is None:
         return [Alarm(onset, changes, gross, heat, np.full((2, len(heat)), onset))]
     return [change._replace(onset=onset, gross=gross, heat=np.hypot(heat, change.heat)), change]
+
+
+def _wanders(
+    evidence: Evidence, still: Changes, change: Alarm, habit: np.ndarray | None
+) -> Iterator[Wander]:
+    """Guesses at it that a fault does not spoil."""
+    if habit is not None:
+        yield still.habit(habit)
+    meter = int(change.heat.argmax())
+    drift = np.zeros(evidence.residuals.shape)
+    drift[:, meter] = np.maximum(
+        evidence.seconds - evidence.seconds[change.meter_onsets[1, meter]], 0
+    )
+    features = still.features(drift[None])[0]
+    drift *= features @ still.misfit / (features @ features + 1e-12)
+    yield still.habit(evidence.residuals - drift)
+    if change.onset >= min(_HABIT_ROWS, len(evidence.seconds) // 2):
+        before = Changes(evidence, change.onset - 1)
+        if before.is_usable:
+            yield before.habit(evidence.residuals)
 
 
 def _of_a_change(changes: Changes) -> Alarm | None:

@@ -81,6 +81,12 @@ class Changes:
         meters_read = int(self._counts.any(axis=0).sum())
         return wander_of(self._waves(residuals[None])[0], self._slowness, meters_read)
 
+    def swings(self, residuals: np.ndarray) -> np.ndarray:
+        """Per meter, the standard deviation of the slow part of these residuals."""
+        waves = self._waves(residuals[None])[0]
+        slow = waves[-max(len(waves) // 8, 1) :]
+        return self._noise * np.sqrt(np.maximum((slow**2 - 1).sum(axis=0), 0) / len(waves))
+
     def allowing(self, wander: Wander) -> "Changes":
         """One that allows for this wander."""
         other = copy.copy(self)
@@ -150,7 +156,8 @@ class Changes:
         moves /= np.maximum(moves.std(axis=0), 10.0)
         strengths, movements = np.linalg.eigh(moves @ moves.T)
         main = slice(-_MOVEMENTS[evidence.is_tuned], None)
-        shapes = list(movements.T[main][strengths[main] > 0.02 * len(moves)][::-1])
+        main_ones = movements.T[main][strengths[main] > 0.02 * len(moves)][::-1]
+        shapes = list(main_ones)
         if evidence.has_cold_start:
             for number, fading_s in enumerate(_FADING_S):
                 shapes.insert(3 * number, np.exp((self._seconds[0] - self._seconds) / fading_s))
@@ -158,7 +165,8 @@ class Changes:
         on = evidence.commands.on[: self.rows - 1]
         switched = np.flatnonzero((on[1:] != on[:-1]).any(axis=1))[-_SWITCHES:] + 1
         is_after = np.arange(self.rows)[:, None] > switched
-        shapes[1:1] = self._mean_of_groups(is_after).T[::-1]
+        regimes = list(self._mean_of_groups(is_after).T[::-1])
+        shapes[1:1] = regimes + [regime * one for regime in regimes[:2] for one in main_ones[:2]]
         return np.column_stack([np.ones(len(moves)), *shapes[: len(moves) // 4]])
 
     def _gap_fillers(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:

@@ -36,6 +36,7 @@ _FEWEST_WRONG_READINGS = 4
 _LEAST_PRESSURE = 1.5e-3
 _LEAST_FLOW = 0.02
 LEAST_LEAK = 3e-3
+_SWINGS = 5.0
 # Gas quality and temperature alone move a pressure by this share of its drop: untuned, and tuned.
 _LEAST_DROP = (0.06, 0.02)
 
@@ -62,13 +63,21 @@ class Diagnosis(NamedTuple, Generic[Run]):
     dismissed: tuple[Dismissed, ...]
 
 
-def diagnosed(run: Run, earlier: Sequence[Dismissed] = ()) -> Diagnosis[Run]:
-    """Add faults to those that the run has, for as long as its meters call for one."""
+def diagnosed(
+    run: Run, earlier: Sequence[Dismissed] = (), habit: np.ndarray | None = None
+) -> Diagnosis[Run]:
+    """Add faults to those that the run has, for as long as its meters call for one.
+
+    Args:
+        run: A record, run through a model.
+        earlier: Alarms that were searched in vain.
+        habit: The residuals that an earlier diagnosis left, if this one is to replace it.
+    """
     found = 0
     while True:
         times_s = run.epoch_s + run.seconds
         dismissed = []
-        for alarm in alarms_of(run):
+        for alarm in alarms_of(run, habit):
             onset_s = float(times_s[alarm.onset] if alarm.onset >= 0 else times_s[0] - 1)
             now = Dismissed(bool(alarm.gross), onset_s, float(alarm.heat.max()), float(times_s[-1]))
             known = next((one for one in earlier if one.still_holds(now)), None)
@@ -106,7 +115,7 @@ def _mended(run: Run, alarm: Alarm) -> Run | None:
     is_early = run.seconds[max(best.onset, 0)] < run.seconds[0] + _SETTLED_S
     if is_early and run.has_cold_start and alarm.gross is None:
         return None
-    if not _explains(alarm, effect, best.onset) or not _matters(run, best.fault, effect):
+    if not _explains(alarm, effect, best.onset) or not _matters(run, alarm, best.fault, effect):
         return None
     rivals = [
         one for one in trials if search.trials.merit(best) - search.trials.merit(one) < _RIVALRY
@@ -183,18 +192,20 @@ def _has_an_end_left(alarm: Alarm, effect: np.ndarray, best: Trial) -> bool:
     return bool(changes.surprise(scan.together[0, scan.rows > best.onset].max(initial=0)) > 5)
 
 
-def _matters(run: Evidence, fault: Fault, effect: np.ndarray) -> bool:
-    throughput = throughput_kg_s(run)
-    if fault.form is Form.LEAK:
-        return fault.size > LEAST_LEAK * throughput
-    moved = np.nan_to_num(np.abs(effect)).max(axis=0)
-    least_flow = np.maximum(_LEAST_FLOW, LEAST_LEAK * throughput / run.sizes)
-    if fault.form is Form.DEMAND:
-        least_flow = LEAST_LEAK * throughput / run.sizes
-        if abs(fault.size) < _LEAST_FLOW:
-            return False
-    least_pressure = np.maximum(_LEAST_PRESSURE, _LEAST_DROP[run.is_tuned] * relative_drops(run))
-    return bool((moved > np.where(run.is_pressure, least_pressure, least_flow)).any())
+def _matters(run: Evidence, alarm: Alarm, fault: Fault, effect: np.ndarray) -> bool:
+    """Whether it is worth acting on, and moves a meter by more than that meter swings anyway."""
+    least_kg_s = LEAST_LEAK * throughput_kg_s(run)
+    is_loss = fault.form in (Form.LEAK, Form.DEMAND)
+    if is_loss and abs(fault.size) < (least_kg_s if fault.form is Form.LEAK else _LEAST_FLOW):
+        return False
+    least_flow = np.maximum(0.0 if is_loss else _LEAST_FLOW, least_kg_s / run.sizes)
+    least_pressure = np.maximum(
+        _LEAST_PRESSURE / (3 if is_loss else 1), _LEAST_DROP[run.is_tuned] * relative_drops(run)
+    )
+    least = np.where(run.is_pressure, least_pressure, least_flow)
+    if alarm.changes is not None and alarm.gross is None:
+        least = np.maximum(least, _SWINGS * alarm.changes.swings(run.residuals - effect))
+    return bool((np.abs(effect).max(axis=0) > least)[run.is_witness].any())
 
 
 def _may_be_a_spike(run: Evidence, fault: Fault) -> bool:

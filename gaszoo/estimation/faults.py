@@ -67,6 +67,10 @@ class Fault(NamedTuple):
     def place(self) -> tuple[Form, int]:
         return self.form, self.slot
 
+    def is_same_as(self, other: "Fault") -> bool:
+        """Whether they agree in all but their ends."""
+        return (self.place, self.size, self.since_s) == (other.place, other.size, other.since_s)
+
     def holds_from(self, times_s: np.ndarray) -> np.ndarray:
         """Per row, whether it holds in the step that starts there."""
         return (times_s + _INSTANT_S >= self.since_s) & (times_s + _INSTANT_S < self.until_s)
@@ -84,9 +88,8 @@ class Fault(NamedTuple):
 
 
 def with_fault(faults: Iterable[Fault], fault: Fault) -> tuple[Fault, ...]:
-    """It takes the place of an earlier account of the same fault."""
-    start = fault.place, fault.since_s
-    return *(other for other in faults if (other.place, other.since_s) != start), fault
+    """It takes the place of the same fault with another end."""
+    return *(other for other in faults if not fault.is_same_as(other)), fault
 
 
 def carried_out(

@@ -26,7 +26,7 @@ _STEP_S = 1800.0
 # Between two values this close together, a command just ramps.
 _RAMPS_WITHIN_S = 3 * 3600.0
 # A history with more cells than this gives fewer days, down to the fewest.
-_MOST_CELLS = 500_000
+MOST_HABIT_CELLS = 500_000
 _FEWEST_DAYS = 3
 
 
@@ -108,7 +108,7 @@ class Habits:
         times = as_times(self._history.index)
         spans = pd.to_timedelta([HISTORY_DAYS, _FEWEST_DAYS], "D")
         most, fewest = len(times) - times.searchsorted(times[-1] - spans)
-        rows = rows or max(min(most, _MOST_CELLS // max(len(columns), 1)), fewest)
+        rows = rows or max(min(most, MOST_HABIT_CELLS // max(len(columns), 1)), fewest)
         table = self._history.iloc[-rows:, self._screened.binding.position[columns]]
         values = bound_values(self.network, table)[1]
         recent = self._screened.values[-rows:, columns]

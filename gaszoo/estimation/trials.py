@@ -43,6 +43,12 @@ class Trial(NamedTuple):
         return self.gain > 0 and not (self.fault.form is Form.LEAK and self.fault.size < 0)
 
 
+def batches_of(evidence: Evidence, faults: list[Fault]) -> list[list[Fault]]:
+    """As many together as fit in memory."""
+    at_once = max(_BATCH_VALUES // evidence.states.size, 2)
+    return [faults[first : first + at_once] for first in range(0, len(faults), at_once)]
+
+
 class Trials:
     """Keeps the best trial at each place."""
 
@@ -69,9 +75,8 @@ class Trials:
         faults = list(faults)
         for fault in faults if afresh else ():
             self._best.pop(fault.place, None)
-        at_once = max(_BATCH_VALUES // self._evidence.states.size, 2)
-        for first in range(0, len(faults), at_once):
-            self._run_batch(faults[first : first + at_once])
+        for some in batches_of(self._evidence, faults):
+            self._run_batch(some)
 
     def ranked(self, of_meters: bool | None = None) -> list[Trial]:
         """The likeliest first: of all the possible ones, or of all those of one family."""

@@ -183,7 +183,7 @@ class Estimator:
         wait_s = min(_REVISED_AFTER_SHARE * min(ages_s, default=math.inf), _REVISED_EVERY_S)
         if young and replay.epoch_s >= known.revised_s + wait_s:
             settled = [fault for fault in replay.faults if not any(fault is one for one in young)]
-            afresh = diagnosed(replay.with_faults(settled))
+            afresh = diagnosed(replay.with_faults(settled), habit=replay.residuals)
             if len(afresh.dismissed) <= len(known.dismissed):
                 return self._concluded(past, afresh, known)
             known = known._replace(revised_s=replay.epoch_s)

@@ -190,6 +190,10 @@ class Surrogate(ZooModule):
         done = on_cores(kept_of, shares) if self.net.solves_physics else map(kept_of, shares)
         return [kept for share in done for kept in share]
 
+    def forecast_from(self, request: Request, future: pd.DataFrame | None) -> NetworkForecast:
+        """Like `forecast`, for a history whose state has been estimated already."""
+        return self._forecasts(Sightings(request), [future])[0]
+
     @torch.no_grad()
     def _forecasts(
         self, sightings: Sightings, futures: Sequence[pd.DataFrame | None]

@@ -67,6 +67,12 @@ class NetworkForecast(Forecast):
         blank = np.isnan(states[0])
         return table.loc[:, ~blank] if blank.any() else table
 
+    @property
+    def state(self) -> pd.Series:
+        """The estimate at the history's end, which the forecast starts from."""
+        now = self.history.index[-1:]
+        return states_table(self.network, self._origin[None], now, self.history).iloc[0]
+
     @cached_property
     def violations(self) -> pd.DataFrame:
         return list_violations(self.network, self._commands, self._states, self.point.index)

@@ -9,6 +9,8 @@ import pandas as pd
 from gaszoo.engine.start import is_complete
 from gaszoo.errors import InputError
 from gaszoo.estimation.calibration import Calibration
+from gaszoo.estimation.demand_ahead import HISTORY_DAYS
+from gaszoo.estimation.lacking import MOST_HABIT_CELLS
 from gaszoo.estimation.offtakes import Offtakes, claim_offtakes
 from gaszoo.estimation.silence import repeated_feed
 from gaszoo.estimation.vetting import vetted
@@ -99,6 +101,14 @@ def commands_of(
 def replayed_past(network: Network, history: pd.DataFrame) -> Past:
     """The rows to replay, whatever the last ones give."""
     return read_past(network, history, is_doubted=True)[1]  # type: ignore[return-value]
+
+
+def last_days(network: Network, history: pd.DataFrame, past: Past) -> pd.DataFrame:
+    """All of a history that later estimates and forecasts will read. `past` is of its end."""
+    last = history.index[-1]
+    affordable = history.index[max(len(history) - MOST_HABIT_CELLS // history.shape[1], 0)]
+    first = max(min(past.times[0], affordable), last - pd.Timedelta(days=HISTORY_DAYS))
+    return _rows_within(network, history, len(history), last - first)
 
 
 def read_past(

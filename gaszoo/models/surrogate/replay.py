@@ -214,10 +214,12 @@ class Replay:
         if not of_network:
             return Effects(readings / self.sizes, last)
 
-        known = {(fault.place, fault.since_s) for fault in self.faults}
         tried = [faults[number] for number in of_network]
-        first_s = min(f.until_s if (f.place, f.since_s) in known else f.since_s for f in tried)
+        first_s = min(
+            f.until_s if any(map(f.is_same_as, self.faults)) else f.since_s for f in tried
+        )
         onset = max(int(np.searchsorted(self.epoch_s + self.seconds, first_s + 1e-3)) - 1, 0)
+        onset = min(onset, len(self.seconds) - 2)
         rows = slice(max(onset - HISTORY_ROWS + 1, 0), None)
         cases = [self._commands_with(with_fault(self.faults, fault), rows) for fault in tried]
         # Both start from rows, and not from the cells, so the error of that cancels.

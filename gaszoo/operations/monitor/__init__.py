@@ -1,0 +1,1 @@
+"""An estimate that is kept up to date row by row."""
