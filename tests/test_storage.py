@@ -91,12 +91,19 @@ def test_an_injection_is_no_command_for_a_site():
         ({"working_gas_t": None}, "store: a storage needs a working_gas_kg"),
         ({"inventory_t": None}, "store: a storage needs an inventory_kg"),
         ({"inventory_t": 600}, "no more inventory than its working gas"),
-        ({"kind": "user", "max_withdrawal_kg_s": None, "max_injection_kg_s": None}, "kind storage"),
     ],
 )
 def test_a_bad_site_is_refused(site, message):
     with pytest.raises(gaszoo.InputError, match=message):
         with_site(**site)
+
+
+def test_a_plain_source_keeps_a_stated_working_gas_as_a_note():
+    with pytest.warns(UserWarning, match="no node has the kind storage: working_gas_gwh"):
+        net = network(pipe("p", "s", "u"), s={"working_gas_gwh": 900})
+    assert net.nodes["working_gas_gwh_note"][0] == 900
+    with pytest.raises(gaszoo.InputError, match=r"s has working_gas_kg.*make its kind storage"):
+        with_site(source={"working_gas_t": 900})
 
 
 def test_a_site_comes_back_from_the_native_form(tmp_path):

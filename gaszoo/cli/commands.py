@@ -98,6 +98,16 @@ def check(options: Namespace) -> None:
     print(checked)
 
 
+def compressors(options: Namespace) -> None:
+    found = gaszoo.compressors(
+        gaszoo.read_network(options.network), _table(options.states, options)
+    )
+    if options.plot:
+        found.plot(options.station, options.plot)
+    gaszoo.write_table(found.table.reset_index("station"), options.output)
+    print(found)
+
+
 def plan(options: Namespace) -> None:
     network = gaszoo.read_network(options.network)
     planned = gaszoo.plan_nomination(network, options.nomination, flow_unit=options.flow_unit)

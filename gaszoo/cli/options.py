@@ -108,6 +108,13 @@ def parser() -> ArgumentParser:
     sub.add_argument("--plot", help="draw it to this picture")
     _table_options(sub)
 
+    sub = command("compressors", "list each station's speed, power, fuel and margins", _TABLE)
+    sub.add_argument("network", help=_NETWORK)
+    sub.add_argument("states", help="a table of pressures and flows, simulated or measured")
+    sub.add_argument("--plot", help="also draw a station's points on its map to this picture")
+    sub.add_argument("--station", help="the one to draw; by default that which works hardest")
+    _table_options(sub)
+
     sub = command("plan", "turn a nomination into a schedule that runs", _TABLE)
     sub.add_argument("network", help=_NETWORK)
     sub.add_argument("nomination", help="a table of flows by node, or a GasLib .scn file")

@@ -16,7 +16,7 @@ from gaszoo.network.conform import conform
 from gaszoo.network.gas import Gas
 from gaszoo.network.limits import place_limits
 from gaszoo.network.stations import Stations
-from gaszoo.network.storage import sites_as_sources, with_our_rate_names
+from gaszoo.network.storage import sites_as_sources, with_our_storage_names
 from gaszoo.tables.units import air_pressure_bar
 
 MAX_ELEMENTS = 1_000_000
@@ -72,7 +72,7 @@ class Network:
             raise InputError(f"the network has more than the limit of {MAX_ELEMENTS:,} elements")
         gas = gas or Gas()
         with located(names[0]):
-            given_nodes = conform(with_our_rate_names(nodes), schema.NODES, gas)
+            given_nodes = conform(with_our_storage_names(nodes), schema.NODES, gas)
             sites_as_sources(given_nodes.columns)
             node = Elements(given_nodes.columns)
             _check_nodes(node)

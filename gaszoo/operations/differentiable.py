@@ -31,11 +31,13 @@ class Start(NamedTuple):
         pressure_bar: [4, places]: at each node, in the network's order, and then inside the pipes.
         flow_kg_s: [4, cells].
         imbalance_kg_s: Per cell, half of its inflow less its outflow at the last step.
+        inventory_kg: [4, storage sites].
     """
 
     pressure_bar: Tensor
     flow_kg_s: Tensor
     imbalance_kg_s: Tensor
+    inventory_kg: Tensor
 
 
 class Outputs(NamedTuple):
@@ -51,6 +53,8 @@ class Outputs(NamedTuple):
         injection_kg_s: Per source.
         delivered_kg_s: Per user.
         compressor_energy_mwh: Per compressor, over the step that ends at each time.
+        fuel_kg_s: Per compressor whose drives burn gas.
+        inventory_kg: Per storage site.
     """
 
     pressure_bar: Tensor
@@ -62,6 +66,8 @@ class Outputs(NamedTuple):
     injection_kg_s: Tensor
     delivered_kg_s: Tensor
     compressor_energy_mwh: Tensor
+    fuel_kg_s: Tensor
+    inventory_kg: Tensor
 
 
 class Differentiable:
@@ -112,7 +118,7 @@ class Differentiable:
 
         with torch.no_grad():
             _, given = self._net.prepare(window)
-        state = given.place_bar, given.cell_flow, given.imbalance
+        state = given.place_bar, given.cell_flow, given.imbalance, given.inventory_kg
         self.start = Start(*(_leaf(part[0].numpy()) for part in state))
         self.nodes = {name: _leaf(x) for name, x in parameters.node_attributes(network).items()}
         self.links = {name: _leaf(x) for name, x in parameters.link_attributes(network).items()}
@@ -125,6 +131,7 @@ class Differentiable:
             "place_bar": self.start.pressure_bar[None],
             "cell_flow": self.start.flow_kg_s[None],
             "imbalance": self.start.imbalance_kg_s[None],
+            "inventory_kg": self.start.inventory_kg[None],
             "coefficients": self._coefficients(),
             "settings": self._settings(),
         }
@@ -152,6 +159,8 @@ class Differentiable:
             injection_kg_s=states[:, layout.terminal_flow][:, layout.sources],
             delivered_kg_s=-states[:, layout.terminal_flow][:, layout.users],
             compressor_energy_mwh=compressor_energy_mwh(network, spans_s, rows, efficiency),
+            fuel_kg_s=states[:, layout.fuel],
+            inventory_kg=states[:, layout.inventory],
         )
 
     def _setpoints(self) -> Tensor:

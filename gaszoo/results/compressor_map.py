@@ -69,7 +69,8 @@ def _draw_map(axes: Axes, row: np.ndarray) -> None:
     for speed_rpm, flow, head in zip(speeds_rpm, *_speed_lines(row, speeds_rpm), strict=True):
         axes.plot(flow, head, color="0.5", linewidth=0.8)
         axes.annotate(f" {speed_rpm:,.0f} rpm", (flow[-1], head[-1]), fontsize=7, va="top")
-    axes.margins(x=0.2)
+    axes.use_sticky_edges = False
+    axes.margins(x=0.25, y=0.1)
 
 
 def _draw_piston_range(axes: Axes, row: np.ndarray) -> None:
