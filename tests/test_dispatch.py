@@ -48,12 +48,16 @@ def test_schedules_are_ranked(model, trip):
         bar: running.assign(**{"station.set_outlet_pressure_bar": bar}) for bar in (70, 76, 73)
     }
     options |= {"trip": commands[13:], "greedy": running.assign(**{"city.demand_kg_s": 900})}
-    for rank_by, best in (("linepack", 76), ("energy", 70)):
+    for rank_by, best in (("linepack", 76), ("energy", 73)):
         table = gaszoo.what_if(model, history, options, network=net, rank_by=rank_by)
         assert table.index[-2:].tolist() == ["trip", "greedy"]
         assert table.index[0] == best
     assert table["feasible"].tolist() == [True] * 3 + [False] * 2
     assert table["curtailed_t"]["greedy"] > 1000
+    # The one that takes least energy does so by spending line pack.
+    assert table.index[2] == 70 and table["linepack_change_t"][70] < -10
+    lower = {bar: running.assign(**{"station.set_outlet_pressure_bar": bar}) for bar in (70, 71)}
+    assert gaszoo.what_if(model, history, lower, network=net, rank_by="energy").index[0] == 71
 
 
 def test_compressor_energy_is_the_isentropic_work(model):

@@ -20,6 +20,8 @@ CRITERIA = {
     "energy": ("compressor_energy_mwh", True),
 }
 _GROUP = 512
+# Of the line pack: the forecast cannot tell a smaller loss from none.
+_KEPT_WITHIN = 5e-4
 
 
 def what_if(
@@ -33,7 +35,8 @@ def what_if(
     """One row per schedule, best first by `margin`, `linepack` or `energy`.
 
     Schedules that curtail a user or cross a limit come after all that do not, and
-    those that cannot be solved come last. The result's `inputs` accounts for the history, and
+    those that cannot be solved come last. Energy ranks only those that keep their line pack; the
+    others follow, by how little they spend. The result's `inputs` accounts for the history, and
     for the first schedule with each set of columns.
     """
     network = require_network(network)
@@ -47,11 +50,11 @@ def what_if(
     futures = list(named.values())
     # A schedule that cannot be solved is found by halving the group that it is in.
     at_once = max(_GROUP, model.physics().cases_at_once(network, len(futures)))
-    accounts: list[Account] = []
+    firsts: list[NetworkForecast] = []
 
     def scores_of(forecast: NetworkForecast) -> dict[str, float | str]:
-        if not accounts:
-            accounts.append(forecast.account)
+        if not firsts:
+            firsts.append(forecast)
         return forecast.scores()
 
     def scored(some: list[pd.DataFrame]) -> list[dict[str, float | str]]:
@@ -71,11 +74,24 @@ def what_if(
     is_served = table["curtailed_t"] == 0
     keeps_limits = (table["pressure_margin_bar"] > -1e-4) & (table["over_capacity_kg_s"] == 0)
     table.insert(0, "feasible", is_served & keeps_limits)
+    start_t = firsts[0].linepack.total
+    table.insert(table.columns.get_loc("linepack_t") + 1, "linepack_change_t", table["linepack_t"] - start_t)
     column, ascending = CRITERIA[rank_by]
-    order = ["feasible", "curtailed_t", column]
-    table = table.sort_values(order, ascending=[False, True, ascending], kind="stable")
+    spent_t = _spent_t(table, _KEPT_WITHIN * start_t) if rank_by == "energy" else 0.0
+    order = {"feasible": False, "curtailed_t": True, "spent_t": True, column: ascending}
+    table = table.assign(spent_t=spent_t)
+    table = table.sort_values(list(order), ascending=list(order.values()), kind="stable")
+    table = table.drop(columns="spent_t")
     table.insert(0, "rank", range(1, len(table) + 1))
-    return with_inputs(table, _inputs(network, accounts[0], named))
+    return with_inputs(table, _inputs(network, firsts[0].account, named))
+
+
+def _spent_t(table: pd.DataFrame, tolerance_t: float) -> pd.Series:
+    """The line pack that each schedule gives up, beyond what every feasible one has to."""
+    change_t = table["linepack_change_t"]
+    rivals_t = change_t[table["feasible"]] if table["feasible"].any() else change_t
+    spent_t = min(rivals_t.max(), 0.0) - change_t
+    return spent_t.where(spent_t > tolerance_t, 0.0)
 
 
 def _inputs(

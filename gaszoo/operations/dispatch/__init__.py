@@ -1,0 +1,1 @@
+"""The cheapest schedule that keeps every limit, checked in the fine simulator."""
