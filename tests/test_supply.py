@@ -198,3 +198,19 @@ def test_every_column_of_a_table_is_accounted_for():
     ):
         with pytest.raises(gaszoo.InputError, match=message):
             gaszoo.assess(net, wrong)
+
+
+def test_limits_that_are_no_users_minimum_are_reported_beside_the_verdict():
+    net = network(
+        pipe("p", "s", "a"),
+        pipe("q", "a", "u", km=1),
+        s={"max_pressure_bar": 60},
+        a={"min_pressure_bar": 59},
+        u={"min_pressure_bar": 30},
+    )
+    found = gaszoo.assess(net, schedule({"u.demand_kg_s": 50}, rows=6, minutes=60))
+    assert found.verdict.chance_short == 0
+    crossed = found.violations.iloc[0]
+    assert (crossed["element"], crossed["kind"]) == ("a", "below_min_pressure")
+    assert crossed["worst"] == pytest.approx(outlet_bar(60, 50), rel=1e-3)
+    assert "also crosses limits at a" in repr(found)

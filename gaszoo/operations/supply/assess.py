@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gaszoo.errors import InputError, name_some
+from gaszoo.errors import InputError, SolveError, name_some
 from gaszoo.files import PathLike
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
@@ -18,6 +18,7 @@ from gaszoo.operations.supply.transient import (
     NO_OUTAGE,
     Stress,
     hours_until_low,
+    other_violations,
     risk_table,
     single_outages,
 )
@@ -69,19 +70,39 @@ class Assessment(SteadySupply):
         counts = {NO_OUTAGE: scenarios} | dict.fromkeys(outages, per_outage)
         return risk_table(self._hours(counts))
 
-    def _hours(self, counts: dict[str, int]) -> dict[str, pd.DataFrame]:
+    def _stress(self, scenarios: int) -> Stress:
         demand = self._demand
-        samples = demand.samples_kg_s(max(counts.values(), default=1), self.seed)
-        stress = Stress(
+        return Stress(
             self.network,
             self._transient_commands,
             self._state,
             demand.terminals,
-            samples,
+            demand.samples_kg_s(scenarios, self.seed),
             demand.row_s,
             self.out_of_service,
         )
-        return hours_until_low(stress, {name: min(n, len(samples)) for name, n in counts.items()})
+
+    def _hours(self, counts: dict[str, int]) -> dict[str, pd.DataFrame]:
+        stress = self._stress(max(counts.values(), default=1))
+        drawn = len(stress.demand_kg_s)
+        return hours_until_low(stress, {name: min(n, drawn) for name, n in counts.items()})
+
+    @cached_property
+    def violations(self) -> pd.DataFrame:
+        """The limits that the verdict leaves out, as crossed in the run of the highest demand."""
+        stress = self._stress(len(self._whole_hours[NO_OUTAGE]))
+        return other_violations(stress, self.point.index[0])
+
+    def _other_limits(self) -> str:
+        """A sentence on `violations`, if there are any."""
+        try:
+            crossed = self.violations["element"].unique()
+        except SolveError:
+            # The verdict already counts a run that has no solution.
+            return ""
+        if not len(crossed):
+            return ""
+        return f" The highest demand also crosses limits at {name_some(crossed)}."
 
     @property
     def _affordable_runs(self) -> float:
@@ -151,7 +172,8 @@ class Assessment(SteadySupply):
         return Verdict.of(self.satisfaction_before, self.satisfaction_after, hours)
 
     def __repr__(self) -> str:
-        return f"{self.verdict} Weakest pipes: {name_some(self.pipes.index[:3])}."
+        weakest = name_some(self.pipes.index[:3])
+        return f"{self.verdict}{self._other_limits()} Weakest pipes: {weakest}."
 
 
 def assess(network: Network, demand: "DemandForecast | pd.DataFrame", **options: Any) -> Assessment:

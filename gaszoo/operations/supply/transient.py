@@ -13,6 +13,7 @@ from gaszoo.engine.grid import build_grid, with_held_flows
 from gaszoo.engine.margins import first_crossing_s
 from gaszoo.engine.run import run
 from gaszoo.engine.state import Snapshot
+from gaszoo.engine.violations import list_violations
 from gaszoo.errors import SolveError
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
@@ -52,34 +53,59 @@ def with_outages(network: Network, commands: Commands, names: list[str]) -> Comm
     return commands._replace(setpoints=setpoints, on=on)
 
 
+class _Runner:
+    """Runs of one outage, for any sample of demand."""
+
+    def __init__(self, stress: Stress, outage: str) -> None:
+        self._stress = stress
+        network = stress.network
+        rows = stress.demand_kg_s.shape[1]
+        seconds = np.arange(0, rows * stress.row_s + 1, min(stress.row_s / 2, 1800.0))
+        seconds = np.union1d(seconds, [early for early in _EARLY_ROWS_S if early < seconds[-1]])
+        # Each row's demand is the mean of its step, so it is reached at the step's middle.
+        self._middles_s = (np.arange(rows) + 0.5) * stress.row_s
+        lost = [outage, *stress.always_out]
+        self.commands = with_outages(network, stress.commands.at(seconds), lost)
+
+        # A lost pipe is blocked: its flow starts at rest, and is held there.
+        grid = build_grid(network, CELL_KM)
+        pipe_ids = network.link["id"][layout_of(network).pipes]
+        is_blocked = np.isin(pipe_ids, lost)[grid.lanes.pipe_of_cell]
+        self._grid = with_held_flows(grid, is_blocked)
+        self._start = stress.start._replace(cell_flow=stress.start.cell_flow * ~is_blocked)
+
+    def states(self, sample: int) -> np.ndarray:
+        """It leaves that sample's demand in `commands`."""
+        stress = self._stress
+        demand_kg_s = rows_at(self.commands.seconds, self._middles_s, stress.demand_kg_s[sample])
+        self.commands.setpoints[:, stress.users, FLOW] = -demand_kg_s
+        return run(stress.network, self._grid, self.commands, _STEP_S, self._start).states
+
+
 def _run_samples(stress: Stress, outage: str, samples: np.ndarray) -> np.ndarray:
     """[samples, users]: infinite if the minimum holds, NaN if the case cannot be solved."""
-    network = stress.network
-    layout = layout_of(network)
-    rows = stress.demand_kg_s.shape[1]
-    # Each row's demand is the mean of its step, so it is reached at the step's middle.
-    seconds = np.arange(0, rows * stress.row_s + 1, min(stress.row_s / 2, 1800.0))
-    seconds = np.union1d(seconds, [early for early in _EARLY_ROWS_S if early < seconds[-1]])
-    middles = (np.arange(rows) + 0.5) * stress.row_s
-    lost = [outage, *stress.always_out]
-    commands = with_outages(network, stress.commands.at(seconds), lost)
-
-    # A lost pipe is blocked: its flow starts at rest, and is held there.
-    grid = build_grid(network, CELL_KM)
-    is_blocked = np.isin(network.link["id"][layout.pipes], lost)[grid.lanes.pipe_of_cell]
-    grid = with_held_flows(grid, is_blocked)
-    start = stress.start._replace(cell_flow=stress.start.cell_flow * ~is_blocked)
-
-    nodes = layout.terminals[stress.users]
-    lowest = lowest_bar(network, nodes)
+    runner = _Runner(stress, outage)
+    nodes = layout_of(stress.network).terminals[stress.users]
+    lowest = lowest_bar(stress.network, nodes)
     hours = np.full((len(samples), len(nodes)), np.nan)
-    for sample, demand in enumerate(stress.demand_kg_s[samples]):
-        commands.setpoints[:, stress.users, FLOW] = -rows_at(seconds, middles, demand)
+    for number, sample in enumerate(samples):
         with suppress(SolveError):
-            bar = run(network, grid, commands, _STEP_S, start).states[:, nodes]
-            low_after_s = first_crossing_s(seconds, bar - lowest)
-            hours[sample] = np.nan_to_num(low_after_s / 3600, nan=np.inf)
+            bar = runner.states(sample)[:, nodes]
+            low_after_s = first_crossing_s(runner.commands.seconds, bar - lowest)
+            hours[number] = np.nan_to_num(low_after_s / 3600, nan=np.inf)
     return hours
+
+
+def other_violations(stress: Stress, start: pd.Timestamp) -> pd.DataFrame:
+    """The limits, other than users' minimum pressures, that the largest demand crosses."""
+    network = stress.network
+    runner = _Runner(stress, NO_OUTAGE)
+    states = runner.states(int(stress.demand_kg_s.sum(axis=2).max(axis=1).argmax()))
+    times = start + pd.to_timedelta(runner.commands.seconds, "s")
+    found = list_violations(network, runner.commands, states, times)
+    at_user = found["element"].isin(layout_of(network).terminal_ids[stress.users])
+    is_judged = at_user & found["kind"].isin(["below_min_pressure", "curtailed"])
+    return found[~is_judged].reset_index(drop=True)
 
 
 def hours_until_low(stress: Stress, samples: dict[str, int]) -> dict[str, pd.DataFrame]:
