@@ -9,6 +9,7 @@ from .network.gas import Gas as Gas
 from .network.network import Network as Network
 from .operations.diagnose import diagnose as diagnose
 from .operations.monitor.monitor import Monitor as Monitor
+from .operations.watch.watcher import watch as watch
 from .operations.what_if import what_if as what_if
 from .results.finding_plots import plot_detectable_leaks as plot_detectable_leaks
 from .results.finding_plots import plot_findings as plot_findings

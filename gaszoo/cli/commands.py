@@ -13,11 +13,12 @@ import gaszoo
 from gaszoo.cli.outputs import quantile_path, schedule_path
 from gaszoo.formats.read import is_network
 from gaszoo.intake.account import summary
+from gaszoo.network.network import require_network
 
 _MOST_ROWS = 10
 
 
-def _table(path: str, options: Namespace) -> pd.DataFrame:
+def _reading(options: Namespace) -> dict[str, Any]:
     names = (
         "time",
         "timezone",
@@ -30,7 +31,11 @@ def _table(path: str, options: Namespace) -> pd.DataFrame:
         "duplicates",
         "step",
     )
-    table = gaszoo.read_table(path, **{name: getattr(options, name) for name in names})
+    return {name: getattr(options, name) for name in names}
+
+
+def _table(path: str, options: Namespace) -> pd.DataFrame:
+    table = gaszoo.read_table(path, **_reading(options))
     table.attrs["file"] = path
     return table
 
@@ -256,6 +261,41 @@ def warn(options: Namespace) -> None:
     _report(result.violations[~is_pressure])
     if options.plot:
         result.plot_map(options.plot)
+
+
+def diagnose(options: Namespace) -> None:
+    from gaszoo.cli.diagnosis import show_diagnosis
+
+    monitor = gaszoo.Monitor(_model(options, "surrogate"), network=_network(options))
+    monitor.update(_table(options.data, options))
+    _account_for(monitor.inputs)
+    show_diagnosis(monitor, options)
+
+
+def watch(options: Namespace) -> None:
+    gaszoo.watch(
+        _model(options, "surrogate"),
+        options.data,
+        options.output,
+        network=_network(options),
+        future=options.future,
+        hours=options.hours,
+        every_s=options.every,
+        once=options.once,
+        report=lambda line: print(line, flush=True),
+        **_reading(options),
+    )
+
+
+def _network(options: Namespace) -> "gaszoo.Network":
+    return require_network(gaszoo.read_network(options.network) if options.network else None)
+
+
+def linepack(options: Namespace) -> None:
+    found = gaszoo.linepack(_network(options), _table(options.states, options), options.unit)
+    if options.output:
+        gaszoo.write_table(found.over_time, options.output)
+    print(found)
 
 
 def gate(options: Namespace) -> None:

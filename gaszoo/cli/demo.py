@@ -40,6 +40,7 @@ def run_demo(picture: str) -> None:
 
     model = gaszoo.load("surrogate-6h")
     forecast = model.forecast(history, future, network=network)
+    assert isinstance(forecast, NetworkForecast)
     believed = gaszoo.simulate(network, logged)
     contenders = {
         "surrogate-6h": forecast.point,

@@ -15,6 +15,7 @@ PAPERS = ("surrogate", "calorific", "demand", "load")
 _NETWORK = "a folder or workbook of tables, or a GasLib, pandapipes, morgen or MATGAS file"
 _TABLE = "the table to write: .csv, .xlsx or .parquet"
 _FOLDER = "the folder to write to"
+_DATA = ("--data", "--history", "--record")
 _MODEL = "a name from `gaszoo list`, a folder or an address"
 
 
@@ -87,7 +88,7 @@ def parser() -> ArgumentParser:
             sub.add_argument("--output", required=True, help=output)
         return sub
 
-    sub = command("demo", "forecast a compressor trip on a built-in network, with a picture")
+    sub = command("demo", "find a hidden compressor trip and forecast it, with a picture")
     sub.add_argument("--output", default="gaszoo-demo.png", help="the picture (%(default)s)")
     command("list", "list the pretrained models")
 
@@ -156,6 +157,29 @@ def parser() -> ArgumentParser:
     _forecast_options(sub, "a map of the network")
     sub = command("gate", "the surrogate's shares of history and commands", _TABLE)
     _forecast_options(sub, "a heat map")
+
+    sub = command("diagnose", "find leaks, bad meters and equipment that is not as logged")
+    _model_options(sub)
+    sub.add_argument(*_DATA, required=True, help="a table of commands and measurements")
+    sub.add_argument("--output", help=f"the findings, as {_TABLE}")
+    sub.add_argument("--plot", help="also draw them on a map, to this picture")
+    sub.add_argument("--report", help="also write an HTML page, with each meter beside the model")
+    sub.add_argument("--detectable", help="also write each node's smallest detectable leak")
+
+    sub = command("watch", "follow SCADA exports, and keep a status page up to date", _FOLDER)
+    _model_options(sub)
+    sub.add_argument(*_DATA, required=True, help="a file that grows, or a folder of exports")
+    sub.add_argument("--future", help="a table of planned commands, read again when it changes")
+    sub.add_argument("--hours", type=float, default=6, help="how far ahead to forecast (6)")
+    sub.add_argument("--every", type=float, default=30, help="seconds between cycles (30)")
+    sub.add_argument("--once", action="store_true", help="run one cycle, and exit")
+
+    sub = command("linepack", "the gas in the pipes, in all, usable and by pressure zone")
+    sub.add_argument("network", help=_NETWORK)
+    sub.add_argument("states", help="a table with every node's pressure; its last row is printed")
+    sub.add_argument("--unit", default="t", help="of mass, volume or energy, as in ksm3 or gwh (t)")
+    sub.add_argument("--output", help=f"line pack at every row, as {_TABLE}")
+    _table_options(sub)
 
     sub = command("meter", "energy per gas day, sources' shares and off-specification gas", _FOLDER)
     _forecast_options(sub, "")

@@ -31,6 +31,7 @@ _WRITTEN_IN_FOLDERS = {
     "explain": ("effects.csv",),
     "peak": ("peak.csv", "load-duration.csv"),
     "reproduce": (),
+    "watch": (),  # It reports what it cannot write just now, and goes on.
 }
 
 
@@ -42,6 +43,9 @@ def guarding_files(options: Namespace) -> Iterator[None]:
             _check_output(options, output)
         if picture := getattr(options, "plot", None):
             _check_picture(picture)
+        if options.command == "diagnose":
+            for path in filter(None, (options.report, options.detectable)):
+                check_writable(path)
         yield
 
 
@@ -70,7 +74,7 @@ def schedule_path(output: str) -> Path:
 def _inputs(options: Namespace) -> Iterator[Path]:
     """Every file that an argument names, so that a new option is covered without an edit here."""
     for option, given in vars(options).items():
-        if option in ("command", "output", "plot"):
+        if option in ("command", "output", "plot", "report", "detectable"):
             continue
         for word in given if isinstance(given, list) else [given]:
             if isinstance(word, str) and word:

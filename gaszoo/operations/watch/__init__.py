@@ -1,0 +1,1 @@
+"""Following SCADA exports as they arrive, for a control room."""
