@@ -36,6 +36,7 @@ from .models.surrogate.batch import NetworkStates as NetworkStates
 from .models.surrogate.net import SurrogateNet as SurrogateNet
 from .operations.backtest import backtest as backtest
 from .operations.differentiable import Differentiable as Differentiable
+from .operations.dispatch.optimize import optimize as optimize
 from .operations.explain import explain as explain
 from .operations.headroom.find import headroom as headroom
 from .operations.metering import metering as metering

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 import gaszoo
+from gaszoo.cli import dispatch
 from gaszoo.cli.outputs import quantile_path, schedule_path
 from gaszoo.formats.read import is_network
 from gaszoo.intake.account import summary
@@ -228,6 +229,20 @@ def what_if(options: Namespace) -> None:
     _show(ranked)
     if options.plot:
         model.forecast(history, schedules[ranked.index[0]], **keywords).plot_map(options.plot)
+
+
+def optimize(options: Namespace) -> None:
+    keywords = dispatch.keywords(options) | _keywords(options)
+    prices = _table(options.prices, options) if options.prices else None
+    model = _model(options, "surrogate")
+    best = gaszoo.optimize(model, *_inputs(options), prices=prices, **keywords)
+    _account_for(best.inputs)
+    gaszoo.write_table(best.schedule, options.output)
+    if options.plot:
+        best.plot(options.plot)
+    print(best)
+    if not best.feasible:
+        sys.exit(f"gaszoo: the schedule in {options.output} does not keep every limit and demand")
 
 
 def headroom(options: Namespace) -> None:

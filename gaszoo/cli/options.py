@@ -4,6 +4,7 @@ import math
 from argparse import ArgumentParser, BooleanOptionalAction, _ActionsContainer
 
 import gaszoo
+from gaszoo.cli import dispatch
 
 TRAINER_COMMANDS = {
     "fit": "train a model from a recipe (--config RECIPE)",
@@ -144,6 +145,10 @@ def parser() -> ArgumentParser:
     sub.add_argument("--schedules", required=True, nargs="+", help="tables of future commands")
     sub.add_argument("--rank-by", choices=("margin", "linepack", "energy"), default="margin")
     sub.add_argument("--plot", help="also draw the best schedule's map to this picture")
+
+    sub = command("optimize", "the cheapest schedule that keeps every limit", _TABLE)
+    _forecast_options(sub, "the plan and the schedule")
+    dispatch.add_options(sub)
 
     sub = command("headroom", "whether a plan fits, and how much more each user can take", _TABLE)
     _forecast_options(sub, "")
