@@ -84,14 +84,17 @@ class Linearised:
         in_pipes, elsewhere = np.split(flows, [len(self._layout.pipes)])
         stored = self._end_flow_by_bar[:, None] * (bar - before_bar)[self._pipe_ends]
         at_ends = np.vstack([in_pipes, in_pipes]) + stored
-        return np.vstack([bar, at_ends, self._pack_by_bar @ bar, elsewhere])
+        # Inventory and fuel are taken not to change.
+        unmoved = np.zeros((self._layout.fuel.stop - self._layout.inventory.start, bar.shape[1]))
+        return np.vstack([bar, at_ends, self._pack_by_bar @ bar, unmoved, elsewhere])
 
     def sensitivities(self, slots: np.ndarray) -> np.ndarray:
         """[slots, causes] of these pressures and flows, from a span that began with no change."""
         layout = self._layout
         is_flow = slots >= layout.pressure.stop
         pipes = np.arange(len(layout.pipes))
-        paths = np.r_[pipes, pipes, pipes, len(pipes) : self._flow_by_bar.shape[0]]
+        derived = np.zeros(layout.derived.stop - layout.derived.start, int)
+        paths = np.r_[pipes, pipes, derived, len(pipes) : self._flow_by_bar.shape[0]]
         path = paths[slots[is_flow] - layout.pressure.stop]
         by_bar = np.zeros((len(slots), layout.pressure.stop))
         by_bar[~is_flow, slots[~is_flow]] = 1.0
