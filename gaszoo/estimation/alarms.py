@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
 
 from gaszoo.estimation.changes import FEWEST_ROWS, Changes
 from gaszoo.estimation.evidence import Evidence
@@ -110,10 +109,9 @@ def alarms_of(evidence: Evidence, habit: np.ndarray | None = None) -> list[Alarm
     change = _of_a_change(changes) if changes else None
     if changes and change:
         # It must also stand out from the record's own wander.
-        for wander in _wanders(evidence, changes, change, habit):
-            changes = changes.allowing(wander)
-            if change := _of_a_change(changes):
-                break
+        views = [changes.allowing(one) for one in _wanders(evidence, changes, change, habit)]
+        changes = max(views, key=lambda view: view.scan(view.misfit).together.max())
+        change = _of_a_change(changes)
     if gross_since is None:
         return [change] if change else []
     # A fault that has filled most of the record is gross throughout, but its start still shows.
@@ -139,10 +137,13 @@ def _wanders(
     features = still.features(drift[None])[0]
     drift *= features @ still.misfit / (features @ features + 1e-12)
     yield still.habit(evidence.residuals - drift)
+    before, after = np.split(evidence.residuals, [change.onset + 1])
+    step = np.nan_to_num(medians(after) - medians(before))
+    yield still.habit(np.vstack([before, after - step]))
     if change.onset >= min(_HABIT_ROWS, len(evidence.seconds) // 2):
-        before = Changes(evidence, change.onset - 1)
-        if before.is_usable:
-            yield before.habit(evidence.residuals)
+        earlier = Changes(evidence, change.onset - 1)
+        if earlier.is_usable:
+            yield earlier.habit(evidence.residuals)
 
 
 def _of_a_change(changes: Changes) -> Alarm | None:
@@ -150,9 +151,12 @@ def _of_a_change(changes: Changes) -> Alarm | None:
     by_meter = np.abs(scan.by_meter)
     if max(by_meter.max() - 0.5, changes.surprise(scan.together.max())) < _SUSPICIOUS:
         return None
-    # Of a fault that came and went, the start is wanted.
     steps = scan.together[0]
-    is_peak = (steps > 0.5 * steps.max()) & (steps >= maximum_filter1d(steps, 7))
-    at = int(is_peak.argmax())
+    at = int(steps.argmax())
+    # Of a fault that came and went, the start is wanted.
+    is_opposite = scan.by_meter[0, :at] @ scan.by_meter[0, at] < 0
+    earlier = np.where(is_opposite, steps[:at], 0.0)
+    if earlier.max(initial=0) > 0.5 * steps[at]:
+        at = int(earlier.argmax())
     heat = by_meter.max(axis=(0, 1))
     return Alarm(int(scan.rows[at]), changes, None, heat, scan.rows[by_meter.argmax(axis=1)])

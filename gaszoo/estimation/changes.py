@@ -1,8 +1,8 @@
 """How surprising a change in the residuals is, given how they usually behave.
 
 Residuals are taken to be each meter's own noise, a slow wander that meters may share, and any
-multiple of a few shapes: a constant, the network's main movements, and the fading of a wrong
-start. So a file's wrong friction and a meter's old offset are no change.
+multiple of a few shapes: a constant, the fading of a wrong start, and until the model is tuned, the
+network's main movements. So a file's wrong friction and a meter's old offset are no change.
 """
 
 import copy
@@ -21,7 +21,7 @@ _MOST_ROWS = 150
 _WANDER_S = 12 * 3600.0
 # A guessed start jolts the flows for this long.
 _JOLT_S = 1800.0
-_MOVEMENTS = (5, 2)  # before and after fine-tuning
+_MOVEMENTS = 5
 _SWITCHES = 6
 _FADING_S = (2 * 3600.0, 8 * 3600.0, 1800.0)
 # The share of a sharp bend that a model may miss, and in units of noise, what voids a reading.
@@ -155,9 +155,9 @@ class Changes:
         moves = (simulated - simulated.mean(axis=0)) / self._noise
         moves /= np.maximum(moves.std(axis=0), 10.0)
         strengths, movements = np.linalg.eigh(moves @ moves.T)
-        main = slice(-_MOVEMENTS[evidence.is_tuned], None)
+        main = slice(-_MOVEMENTS, None)
         main_ones = movements.T[main][strengths[main] > 0.02 * len(moves)][::-1]
-        shapes = list(main_ones)
+        shapes = [] if evidence.is_tuned else list(main_ones)
         if evidence.has_cold_start:
             for number, fading_s in enumerate(_FADING_S):
                 shapes.insert(3 * number, np.exp((self._seconds[0] - self._seconds) / fading_s))

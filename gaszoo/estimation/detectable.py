@@ -36,7 +36,7 @@ def detectable_leaks_kg_s(evidence: Evidence, within_s: float) -> np.ndarray:
     ]
     sizes_kg_s = (BEYOND_DOUBT + _SURELY) * leaks[0].size / (np.concatenate(shown) + 1e-12)
     throughput = throughput_kg_s(evidence)
-    by_site = np.empty(len(leaks))
+    by_site = np.full(suspects.sites.max() + 1, np.inf)
     by_site[suspects.sites[[leak.slot for leak in leaks]]] = np.where(
         sizes_kg_s < _BLIND * throughput, np.maximum(sizes_kg_s, LEAST_LEAK * throughput), np.inf
     )

@@ -24,7 +24,6 @@ _SEARCHED_AFTER_SHARE = 0.4
 _HOTTER = 1.3
 # A fault must take away this share of the misfit at its start.
 _EXPLAINED = 0.7
-# Before this, a slight change cannot be told from the fading of a guessed start.
 _SETTLED_S = 4 * 3600.0
 _NEAR_ROWS = 6
 # Twice the logarithm of the odds within which another fault is a rival.
@@ -74,6 +73,7 @@ def diagnosed(
         habit: The residuals that an earlier diagnosis left, if this one is to replace it.
     """
     found = 0
+    given = run.faults
     while True:
         times_s = run.epoch_s + run.seconds
         dismissed = []
@@ -87,8 +87,17 @@ def diagnosed(
             dismissed.append(known or now)
         else:
             return Diagnosis(run, tuple(dismissed))
-        run = better
+        run = _without_needless(better, [one for one in run.faults if not any(map(one.is_same_as, given))])
         found += 1
+
+
+def _without_needless(run: Run, guesses: Sequence[Fault]) -> Run:
+    """An early guess may have stood for part of the fault that was found after it."""
+    for guess in guesses:
+        simpler = run.with_faults([fault for fault in run.faults if not fault.is_same_as(guess)])
+        if not alarms_of(simpler):
+            return simpler
+    return run
 
 
 def _mended(run: Run, alarm: Alarm) -> Run | None:
@@ -112,8 +121,7 @@ def _mended(run: Run, alarm: Alarm) -> Run | None:
             return None
         alarm = alarm._replace(onset=trials[0].onset)
     best = trials[0]
-    is_early = run.seconds[max(best.onset, 0)] < run.seconds[0] + _SETTLED_S
-    if is_early and run.has_cold_start and alarm.gross is None:
+    if alarm.gross is None and _has_an_excuse(run, best.fault):
         return None
     if not _explains(alarm, effect, best.onset) or not _matters(run, alarm, best.fault, effect):
         return None
@@ -153,6 +161,14 @@ def _repaired(run: Run, alarm: Alarm) -> Run | None:
     if _is_beyond_doubt(alarm, effects[best]) and _explains(alarm, effects[best], alarm.onset):
         return run.with_faults(with_fault(run.faults, ended[best]))
     return None
+
+
+def _has_an_excuse(run: Evidence, fault: Fault) -> bool:
+    """A guessed start leaves a slight misfit, and so does gas on a way that no meter has seen."""
+    if run.has_cold_start and fault.since_s < run.epoch_s + run.seconds[0] + _SETTLED_S:
+        return True
+    switched_s = [one.since_s for one in run.faults if one.form is Form.SWITCH]
+    return any(abs(fault.since_s - since_s) < _SETTLED_S for since_s in switched_s)
 
 
 def _gain(view: Changes, effect: np.ndarray) -> float:

@@ -80,6 +80,10 @@ class Suspects:
         # A user's name is the one that people know a site by.
         order = np.argsort(self._network.node["kind"] != "user", kind="stable")
         nodes = order[np.unique(self.sites[order], return_index=True)[1]]
+        # Right at a source that holds its pressure, a leak is one with its meter reading high.
+        holds = ~np.isnan(self._evidence.commands.setpoints[-1, self._layout.sources, PRESSURE])
+        at_source = np.isin(self.sites[nodes], self.sites[self._layout.terminals[: len(holds)][holds]])
+        nodes = nodes[~at_source] if not at_source.all() else nodes
         return [(Fault(Form.LEAK, node, size_kg_s, 0.0), node) for node in nodes.tolist()]
 
     def _switches(self) -> list[tuple[Fault, int]]:
@@ -102,6 +106,8 @@ class Suspects:
         matters[layout.compressors] = np.where(
             is_on[layout.compressors], matters[layout.compressors], can_run
         )
+        known = [f.slot - self._slots.on.start for f in evidence.faults if f.form is Form.SWITCH and f.until_s == np.inf]
+        matters[known] = False
         slots = self._slots.on.start + np.flatnonzero(matters)
         return [
             (Fault(Form.SWITCH, slot, float(not on), 0.0), outlet)

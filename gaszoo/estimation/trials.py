@@ -22,11 +22,13 @@ _RARITY = {
     Form.OFFSET: -4.0,
     Form.CEILING: 6.0,
     Form.RATIO: 6.0,
-    Form.DEMAND: 10.0,
+    Form.DEMAND: 14.0,
     Form.BIAS: -2.0,
-    Form.GAIN: -2.0,
+    Form.GAIN: 2.0,
     Form.DRIFT: -2.0,
 }
+# To take a leak for a flow meter's fault is the worse mistake.
+_FLOW_METER_RARITY = 5.0
 
 
 class Trial(NamedTuple):
@@ -100,7 +102,8 @@ class Trials:
         is_free = trial.fault.form is not Form.SWITCH
         of_size = is_free * math.log(1 + max(trial.gain, 0) / self._blur)
         of_end = 15.0 * math.isfinite(trial.fault.until_s)
-        return _RARITY.get(trial.fault.form, 0.0) + of_size + of_end
+        is_flow = trial.fault.form in OF_METERS and trial.fault.slot >= len(self._evidence.network.node)
+        return _RARITY.get(trial.fault.form, 0.0) + of_size + of_end + _FLOW_METER_RARITY * is_flow
 
     def _run_batch(self, faults: list[Fault]) -> None:
         effects = self._evidence.effects(faults)
