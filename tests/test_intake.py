@@ -68,10 +68,10 @@ def test_a_near_name_is_refused_with_the_valid_one(model, days, column, nearest)
 
 
 @pytest.mark.parametrize(
-    "column", ["set_temperature_c", "terminal.set_temperature_c", "terminal.set_gas_temperature_c"]
+    "column", ["set_temperature_c", "terminal.set_temperature_c", "city.set_gas_temperature_c"]
 )
-def test_a_gas_temperature_cannot_be_set(days, column):
-    with pytest.raises(gaszoo.InputError, match=r"gas\.yaml"):
+def test_a_gas_temperature_is_set_by_one_name_and_at_a_source(days, column):
+    with pytest.raises(gaszoo.InputError, match="set_gas_temperature"):
         gaszoo.simulate(days[0], days[1][:2].assign(**{column: 40}))
 
 

@@ -164,7 +164,6 @@ def test_violations_and_plot(model, day, tmp_path):
 
 def test_mistakes(model, day):
     network, schedule, states = day
-    blend = {"terminal.set_hydrogen_fraction": 0.2}
     for history, future, net, message in (
         (states[:3], None, network, "history: it has 3 rows"),
         (states[:8], schedule[7:], network, "not after the history's end"),
@@ -172,8 +171,6 @@ def test_mistakes(model, day):
         (states[:8].reset_index(), None, network, "DatetimeIndex"),
         (states[:8], None, None, "a network is needed"),
         (states[:8] * np.nan, schedule[8:], network, "history: it has no value"),
-        (states[:8], schedule[8:].assign(**blend), network, "future: the gas of terminal differs"),
-        (states[:8].assign(**blend), None, network, "by 1[78]% in density"),
     ):
         with pytest.raises(gaszoo.InputError, match=message):
             model.forecast(history, future, network=net)

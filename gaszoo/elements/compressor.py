@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gaszoo.elements.attributes import CAPACITY, HAS_BYPASS, MAX_OUTLET_PRESSURE
+from gaszoo.elements.carried import OUTLET_TEMPERATURE
 from gaszoo.elements.kind import NO_LIMIT, PRESSURE, RATIO, Attribute, Given, Kind
 from gaszoo.elements.losses import LOSS_ATTRIBUTES, loss_settings
 from gaszoo.elements.machine import HEAD_EXPONENT, head_j_kg
@@ -169,6 +170,7 @@ _ATTRIBUTES = (
         synonyms=("min_suction_pressure",),
     ),
     MAX_OUTLET_PRESSURE,
+    OUTLET_TEMPERATURE,
 )
 
 COMPRESSOR = Kind(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gaszoo.elements.attributes import MAX_PRESSURE, MIN_PRESSURE
+from gaszoo.elements.carried import GAS_LIMITS, SENT_TEMPERATURE
 from gaszoo.elements.kind import FLOW, NO_LIMIT, PRESSURE, Attribute, Given, Kind
 from gaszoo.elements.piece import (
     GUESS,
@@ -84,6 +85,7 @@ _ATTRIBUTES = (
     ),
     MIN_PRESSURE,
     MAX_PRESSURE,
+    *GAS_LIMITS,
     Attribute("priority", low=0),
     Attribute("x"),
     Attribute("y"),
@@ -101,7 +103,7 @@ _SUPPLY_LIMIT = Attribute(
 
 SOURCE = Kind(
     "source",
-    (*_ATTRIBUTES, _SUPPLY_LIMIT),
+    (*_ATTRIBUTES, _SUPPLY_LIMIT, SENT_TEMPERATURE),
     states={"injection": "terminal_flow"},
     setpoints={"set_pressure": PRESSURE, "supply": FLOW},
     law=_law,

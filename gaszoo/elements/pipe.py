@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gaszoo.elements.attributes import DIAMETER, DRAG_FACTOR, RATINGS
+from gaszoo.elements.carried import GROUND_TEMPERATURE, HEAT_TRANSFER
 from gaszoo.elements.friction import darcy_of
 from gaszoo.elements.kind import ANY_VALUE, Attribute, Given, Kind
 from gaszoo.elements.piece import OPEN_KG_S_PER_BAR, Side
@@ -23,7 +24,7 @@ _GRAVITY_M_S2 = 9.80665
 _PA_PER_BAR = 1e5
 
 # The rows of a table of coefficients [coefficient, cell]. The first three scale with friction.
-COEFFICIENTS = 9
+COEFFICIENTS = 10
 (
     QUADRATIC,
     LINEAR,
@@ -34,6 +35,7 @@ COEFFICIENTS = 9
     CLIMB,
     END_VOLUME_M3,
     AREA_M2,
+    HEAT_W_M3_K,  # what the wall passes, per volume of gas
 ) = range(COEFFICIENTS)
 FRICTION_ROWS = slice(QUADRATIC, COLEBROOK + 1)
 
@@ -71,6 +73,7 @@ def cell_coefficients(
         _GRAVITY_M_S2 * given["rise_m"] / given["cells"] / _PA_PER_BAR,
         area_m2 * cell_m / 2,
         area_m2,
+        4 * given["heat_transfer_w_m2_k"] / diameter_m,
     )
 
 
@@ -195,6 +198,8 @@ _ATTRIBUTES = (
         lookalikes=("friction", "friction_coefficient", "lambda", "fanning"),
     ),
     DRAG_FACTOR,
+    GROUND_TEMPERATURE,
+    HEAT_TRANSFER,
     *RATINGS,
 )
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from gaszoo.elements import losses
 from gaszoo.elements.attributes import CAPACITY, HAS_BYPASS, MAX_OUTLET_PRESSURE
+from gaszoo.elements.carried import OUTLET_TEMPERATURE
 from gaszoo.elements.kind import CHANNELS, FLOW, PRESSURE, Given, Kind
 from gaszoo.elements.piece import (
     GUESS,
@@ -78,7 +79,7 @@ def _wide_open(port: Port, settings: np.ndarray, flow: float) -> Piece:
 
 REGULATOR = Kind(
     "regulator",
-    (CAPACITY, HAS_BYPASS, *losses.LOSS_ATTRIBUTES, MAX_OUTLET_PRESSURE),
+    (CAPACITY, HAS_BYPASS, *losses.LOSS_ATTRIBUTES, MAX_OUTLET_PRESSURE, OUTLET_TEMPERATURE),
     states={"flow": "device_flow"},
     setpoints={"set_outlet_pressure": PRESSURE, "set_flow": FLOW},
     switch="open",

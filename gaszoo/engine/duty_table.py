@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from gaszoo.engine.carried.inlets import Inlets
 from gaszoo.engine.duty import duties_in
 from gaszoo.intake.air import air_in
 from gaszoo.network.layout import Commands, layout_of
@@ -10,13 +11,13 @@ from gaszoo.network.network import Network
 
 
 def duty_table(
-    network: Network, commands: Commands, states: np.ndarray, times: pd.Index
+    network: Network, commands: Commands, states: np.ndarray, times: pd.Index, inlets: Inlets
 ) -> pd.DataFrame:
     """All are 0 at an idle station. So is the margin to surge where only pistons run."""
     layout = layout_of(network)
     ids = layout.device_ids[layout.compressors]
     has_map = np.isin(ids, list(network.stations.by_id))
-    found = duties_in(network, states, air_in(network, commands.setpoints))
+    found = duties_in(network, states, air_in(network, commands.setpoints), inlets.density_factor)
     columns = {
         "shaft_power_mw": found.shaft_power_mw,
         "speed_rpm": np.nan_to_num(found.speed_rpm),

@@ -12,18 +12,18 @@ from gaszoo.elements.piece import Side
 from gaszoo.elements.station import duty_of, is_idle, nudged, nudged_flow
 from gaszoo.engine.density import gas_at
 from gaszoo.engine.reduction import System
-from gaszoo.engine.state import State, Step
+from gaszoo.engine.state import State, Step, node_factor
 from gaszoo.jit import formula, inner
 
 _NUDGE = 1e-6
 
 
 @formula
-def _sides(system: System, state: State, number: int) -> tuple[Side, Side]:
+def _sides(system: System, step: Step, state: State, number: int) -> tuple[Side, Side]:
     grid = system.grid
     links = system.reduced.equipment
-    inlet_factor = grid.node_factor[grid.equipment.inlet_node[number]]
-    outlet_factor = grid.node_factor[grid.equipment.outlet_node[number]]
+    inlet_factor = node_factor(grid, step.factors, grid.equipment.inlet_node[number])
+    outlet_factor = node_factor(grid, step.factors, grid.equipment.outlet_node[number])
     return (
         gas_at(grid.curve, state.point_bar[links.from_point[number]], inlet_factor),
         gas_at(grid.curve, state.point_bar[links.to_point[number]], outlet_factor),
@@ -49,7 +49,7 @@ def refuel(system: System, step: Step, state: State, tolerance: float) -> bool:
         number = equipment.burners[burner]
         needed_kg_s = 0.0
         if step.on[number - equipment.terminals]:
-            inlet, outlet = _sides(system, state, number)
+            inlet, outlet = _sides(system, step, state, number)
             flow = state.equipment_flow[number]
             needed_kg_s = _burnt_kg_s(
                 step.settings[number], equipment.machines, inlet, outlet, flow
@@ -92,7 +92,7 @@ def pull_back_fuel(
             continue
         number = equipment.burners[burner]
         settings = step.settings[number]
-        inlet, outlet = _sides(system, state, number)
+        inlet, outlet = _sides(system, step, state, number)
         flow = state.equipment_flow[number]
         burnt = _burnt_kg_s(settings, machines, inlet, outlet, flow)
 

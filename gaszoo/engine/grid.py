@@ -55,9 +55,7 @@ class Grid(NamedTuple):
     node_air_bar: np.ndarray
     end_air_bar: np.ndarray
     curve: DensityCurve
-    # The density of the gas that is there, over that of the network's own.
-    node_factor: np.ndarray
-    end_factor: np.ndarray
+    cell_km: float
 
     @property
     def cells(self) -> int:
@@ -84,8 +82,7 @@ def build_grid(network: Network, cell_km: float) -> Grid:
         np.array(network.air_bar),
         _air_at_places(network, lanes)[lanes.end_place],
         DensityCurve(network.gas.density_polynomial, float(network.gas.fitted_up_to_bar)),
-        np.ones(len(network.node)),
-        np.ones(len(lanes.end_place)),
+        float(cell_km),
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.elements.compressor import EFFICIENCY
+from gaszoo.engine.carried.inlets import OWN_GAS, Inlets
 from gaszoo.engine.duty import duties_in
 from gaszoo.engine.violations import most_over_capacity_kg_s, shortfalls_kg_s
 from gaszoo.network.layout import Commands, layout_of
@@ -58,7 +59,9 @@ def crossings(
     return pd.concat(found).sort_values(["time", "earliest"], ignore_index=True)
 
 
-def compressor_energy_mwh(network: Network, spans_s: Any, rows: Any, efficiency: Any) -> Any:
+def compressor_energy_mwh(
+    network: Network, spans_s: Any, rows: Any, efficiency: Any, inlets: Inlets = OWN_GAS
+) -> Any:
     """[steps, compressors], over the steps between `rows` [1 + steps, S]: arrays, or tensors."""
     layout = layout_of(network)
     links = layout.devices[layout.compressors]
@@ -68,7 +71,8 @@ def compressor_energy_mwh(network: Network, spans_s: Any, rows: Any, efficiency:
         stated, has_map = rows.new_tensor(np.stack([stated, has_map]))
     # Without a map, power follows `efficiency`, which may be a tensor that has been changed.
     factor = has_map + (1 - has_map) * stated / efficiency
-    watts = 1e6 * factor * duties_in(network, rows).shaft_power_mw
+    duties = duties_in(network, inlets.in_masses(network, rows), np.nan, inlets.density_factor)
+    watts = 1e6 * factor * duties.shaft_power_mw
     # A unit that has just started or stopped has no power at both rows to average.
     runs_at_both = (watts[:-1] > _IDLE_W) & (watts[1:] > _IDLE_W)
     mean_watts = watts[1:] + runs_at_both * (watts[:-1] - watts[1:]) / 2
@@ -76,7 +80,7 @@ def compressor_energy_mwh(network: Network, spans_s: Any, rows: Any, efficiency:
 
 
 def operating_scores(
-    network: Network, commands: Commands, rows: np.ndarray
+    network: Network, commands: Commands, rows: np.ndarray, inlets: Inlets = OWN_GAS
 ) -> dict[str, float | str]:
     """`rows` are the origin, which `commands.seconds` count from, and then the commands' rows."""
     layout = layout_of(network)
@@ -95,7 +99,7 @@ def operating_scores(
     short_kg_s = shortfalls_kg_s(network, commands.setpoints, states)[:, layout.users]
     stated = network.link[EFFICIENCY.column][layout.devices[layout.compressors]]
     efficiency = np.where(np.isnan(stated), EFFICIENCY.default, stated)
-    energy_mwh = compressor_energy_mwh(network, spans_s, rows, efficiency)
+    energy_mwh = compressor_energy_mwh(network, spans_s, rows, efficiency, inlets)
     return {
         "curtailed_t": float(spans_s @ short_kg_s.sum(axis=1)) / 1e3,
         "pressure_margin_bar": float(margins[tightest]),

@@ -75,6 +75,11 @@ def routes_of(network: Network) -> Routes:
     )
 
 
+def slots_of_flows(network: Network) -> np.ndarray:
+    """Per mass moved, the slot of its flow in a row of states."""
+    return flows_in(network, np.arange(layout_of(network).states))
+
+
 def flows_in(network: Network, states: np.ndarray) -> np.ndarray:
     layout = layout_of(network)
     parts = (
@@ -84,10 +89,8 @@ def flows_in(network: Network, states: np.ndarray) -> np.ndarray:
     return np.concatenate(parts, axis=-1)
 
 
-def steady_parcels(
-    network: Network, state: np.ndarray, entering: np.ndarray, content_kg: np.ndarray
-) -> Parcels:
-    """As if this state's flows had always carried `entering` [sources, tracers].
+def steady_mixtures(network: Network, state: np.ndarray, entering: np.ndarray) -> np.ndarray:
+    """[nodes, tracers], as if this state's flows had always carried `entering` [sources, tracers].
 
     Gas at rest is like its nearest neighbour's.
     """
@@ -101,8 +104,24 @@ def steady_parcels(
     injected[sources] = np.maximum(state[layout.terminal_flow][layout.sources], 0) + faint
     supplied = np.outer(injected, entering.mean(axis=0))
     supplied[sources] = injected[sources, None] * entering
-    at_nodes = splu((diags_array(feeds.sum(axis=1) + injected) - feeds).tocsc()).solve(supplied)
+    return splu((diags_array(feeds.sum(axis=1) + injected) - feeds).tocsc()).solve(supplied)
 
+
+def new_queue(routes: Routes, tracers: int) -> Queue:
+    return Queue(
+        order=np.zeros(len(routes.source), int),
+        waiting=np.zeros(len(routes.source), int),
+        is_awaited=np.zeros(len(routes.node), bool),
+        mixed=np.zeros(tracers),
+    )
+
+
+def steady_parcels(
+    network: Network, state: np.ndarray, entering: np.ndarray, content_kg: np.ndarray
+) -> Parcels:
+    """Each pipe full of the `steady_mixtures` of the node that feeds it."""
+    layout = layout_of(network)
+    at_nodes = steady_mixtures(network, state, entering)
     room = np.clip(
         network.link["length_km"][layout.pipes] * _PARCELS_PER_KM, _FEWEST_PARCELS, _MOST_PARCELS
     )
@@ -111,12 +130,6 @@ def steady_parcels(
     upstream = np.where(forward, network.link_from[layout.pipes], network.link_to[layout.pipes])
     mass_kg, values = np.empty(first[-1]), np.empty((first[-1], entering.shape[1]))
     mass_kg[first[:-1]], values[first[:-1]] = content_kg, at_nodes[upstream]
-    queue = Queue(
-        order=np.zeros(len(at_nodes), int),
-        waiting=np.zeros(len(at_nodes), int),
-        is_awaited=np.zeros(len(routes.node), bool),
-        mixed=np.zeros(entering.shape[1]),
-    )
     return Parcels(
         first=first,
         head=np.zeros(len(room), int),
@@ -125,7 +138,7 @@ def steady_parcels(
         mass_kg=mass_kg,
         values=values,
         at_nodes=np.ascontiguousarray(at_nodes),
-        queue=queue,
+        queue=new_queue(routes_of(network), entering.shape[1]),
     )
 
 
@@ -189,8 +202,46 @@ def advance(
 
     A node with a reading moves each tracer towards it by that tracer's `trust`.
     """
-    queue = parcels.queue
-    queued = _queue_first_nodes(routes, parcels, moved, peek)
+    # Where nothing moves, no gas comes straight through a pipe.
+    order_upstream_first(
+        routes, parcels.queue, moved, parcels.content_kg[: 0 if peek else len(parcels.head)]
+    )
+    for node in parcels.queue.order:
+        _mix(routes, parcels, moved, entering, node, peek)
+        for tracer in range(0 if math.isnan(readings[node]) else len(trust)):
+            misfit = readings[node] - parcels.at_nodes[node, tracer]
+            parcels.at_nodes[node, tracer] += trust[tracer] * misfit
+        for end in range(routes.first_end[node], routes.first_end[node + 1]):
+            leaving_kg = -arriving_at(routes, moved, end)
+            if leaving_kg > 0 and routes.pipe[end] >= 0 and not peek:
+                _give(parcels, routes.pipe[end], routes.side[end], leaving_kg, node)
+
+
+@formula
+def arriving_at(routes: Routes, moved: np.ndarray, end: int) -> float:
+    """What a link brings to the node at one of its ends."""
+    return moved[routes.moved[end]] * (2 * routes.side[end] - 1)
+
+
+@inner
+def order_upstream_first(
+    routes: Routes, queue: Queue, moved: np.ndarray, holding: np.ndarray
+) -> None:
+    """Fill `queue.order`. A node waits for a pipe only if more arrives than that is `holding`."""
+    for node in range(len(queue.waiting)):
+        queue.waiting[node] = 0
+    for end in range(len(routes.node)):
+        pipe = routes.pipe[end]
+        held = 0.0 if pipe < 0 else holding[pipe] if len(holding) else math.inf
+        comes_through = arriving_at(routes, moved, end) > held
+        queue.is_awaited[routes.twin[end]] = comes_through
+        queue.waiting[routes.node[end]] += comes_through
+    queued = 0
+    for node in range(len(queue.waiting)):
+        if queue.waiting[node] == 0:
+            queue.order[queued] = node
+            queued += 1
+
     stalled = 0
     for turn in range(len(queue.order)):
         if turn == queued:
@@ -201,45 +252,13 @@ def advance(
             queue.order[queued] = stalled
             queued += 1
         node = queue.order[turn]
-        _mix(routes, parcels, moved, entering, node, peek)
-        for tracer in range(0 if math.isnan(readings[node]) else len(trust)):
-            misfit = readings[node] - parcels.at_nodes[node, tracer]
-            parcels.at_nodes[node, tracer] += trust[tracer] * misfit
         for end in range(routes.first_end[node], routes.first_end[node + 1]):
-            leaving_kg = -_arriving_kg(routes, moved, end)
-            if leaving_kg > 0 and routes.pipe[end] >= 0 and not peek:
-                _give(parcels, routes.pipe[end], routes.side[end], leaving_kg, node)
             if queue.is_awaited[end]:
                 downstream = routes.node[routes.twin[end]]
                 queue.waiting[downstream] -= 1
                 if queue.waiting[downstream] == 0:
                     queue.order[queued] = downstream
                     queued += 1
-
-
-@formula
-def _arriving_kg(routes: Routes, moved: np.ndarray, end: int) -> float:
-    return moved[routes.moved[end]] * (2 * routes.side[end] - 1)
-
-
-@formula
-def _queue_first_nodes(routes: Routes, parcels: Parcels, moved: np.ndarray, peek: bool) -> int:
-    """Queue the nodes whose gas is already in their pipes, and return how many."""
-    queue = parcels.queue
-    for node in range(len(queue.waiting)):
-        queue.waiting[node] = 0
-    for end in range(len(routes.node)):
-        kg = _arriving_kg(routes, moved, end)
-        pipe = routes.pipe[end]
-        comes_through = kg > 0 and (pipe < 0 or (not peek and kg > parcels.content_kg[pipe]))
-        queue.is_awaited[routes.twin[end]] = comes_through
-        queue.waiting[routes.node[end]] += comes_through
-    queued = 0
-    for node in range(len(queue.waiting)):
-        if queue.waiting[node] == 0:
-            queue.order[queued] = node
-            queued += 1
-    return queued
 
 
 @formula
@@ -251,7 +270,7 @@ def _mix(
     set_all(mixed, 0.0)
     arrived_kg = 0.0
     for end in range(routes.first_end[node], routes.first_end[node + 1]):
-        kg = _arriving_kg(routes, moved, end)
+        kg = arriving_at(routes, moved, end)
         if kg <= 0:
             continue
         arrived_kg += kg

@@ -29,5 +29,5 @@ def _fill(grid: Grid, row: np.ndarray, rises: np.ndarray) -> None:
             bar = from_bar + along * (to_bar - from_bar)
             flow = (1 - along) * row[offsets.inflow + pipe] + along * row[offsets.outflow + pipe]
             rises[place, pipe] = lanes.cell_count[lane] * squared_rise_per_cell(
-                grid, lane, bar, flow
+                grid, lane, bar, flow, 1.0
             )

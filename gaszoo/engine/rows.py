@@ -49,6 +49,22 @@ def stored_kg_s(grid: Grid, step: Step, state: State, cell: int, end: Index) -> 
 @inner
 def record(system: System, step: Step, state: State, row: np.ndarray) -> None:
     """Write all but the flows through valves and short pipes, which `joints` fills in."""
+    record_flows(system, step, state, row)
+    grid = system.grid
+    cells = len(state.cell_flow)
+    offsets = offsets_in(grid, row)
+    linepack = row[offsets.linepack : offsets.inventory]
+    set_all(linepack, 0.0)
+    for cell in range(cells):
+        densities = state.end_density[cell] + state.end_density[cells + cell]
+        linepack[grid.lanes.pipe_of_cell[cell]] += (
+            grid.coefficients[END_VOLUME_M3, cell] * densities
+        )
+
+
+@inner
+def record_flows(system: System, step: Step, state: State, row: np.ndarray) -> None:
+    """`record` without the line pack, which alone takes every cell."""
     grid = system.grid
     lanes = grid.lanes
     cells = len(state.cell_flow)
@@ -64,12 +80,6 @@ def record(system: System, step: Step, state: State, row: np.ndarray) -> None:
         at_outlet = stored_kg_s(grid, step, state, last, cells + last)
         inflow[lanes.pipe[lane]] = state.cell_flow[lane] + at_inlet
         outflow[lanes.pipe[lane]] = state.cell_flow[last] - at_outlet
-
-    linepack = row[offsets.linepack : offsets.inventory]
-    set_all(linepack, 0.0)
-    for cell in range(cells):
-        densities = state.end_density[cell] + state.end_density[cells + cell]
-        linepack[lanes.pipe_of_cell[cell]] += grid.coefficients[END_VOLUME_M3, cell] * densities
 
     copy_into(row[offsets.inventory : offsets.fuel], state.inventory_kg)
     for burner in range(len(state.fuel_kg_s)):

@@ -5,6 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 
+from gaszoo.engine.carried.columns import gas_table, quantities_of
+from gaszoo.engine.carried.inlets import inlets_of
 from gaszoo.engine.duty_table import duty_table
 from gaszoo.engine.grid import build_grid
 from gaszoo.engine.refusals import refuse_runaway
@@ -22,8 +24,11 @@ from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.plans import read_plan
 from gaszoo.intake.readings import held_slots, read_logged
 from gaszoo.intake.record import read_record
+from gaszoo.intake.sent import with_sent
+from gaszoo.intake.temperatures import temperature_columns
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network, require_network
+from gaszoo.network.tracers import is_thermal
 from gaszoo.tables.times import in_time_order
 
 MAX_CELL_STEPS = 1e12
@@ -45,6 +50,7 @@ def simulate(
     time is taken. `cell_km` and `step_s` are the longest cell and time step.
 
     Gas quality is tracked if the schedule sets any. `shares` adds each source's share at each node.
+    Its temperature is solved if the schedule sets one, or a pipe has a `ground_temperature_c`.
     The result's `inputs` says what each column was read as.
     """
     network = require_network(network)
@@ -58,6 +64,7 @@ def simulate(
         commands = read_record(network, planned.copy(), times).commands
         commands = commands.with_leaks(read_leaks(network, schedule))
         commands = with_air(network, commands, times, plan=schedule)
+        commands = with_sent(network, commands, times[0], plan=schedule)
     account = Account()
     enter_table(account, "schedule", network, schedule, quality="sources")
     grid = build_grid(network, cell_km)
@@ -80,7 +87,8 @@ def simulate(
         start = snapshots_from_rows(network, grid, first[0])
     with located(source_of(schedule, "schedule")):
         tracked = track_schedule(network, grid, schedule, commands, step_s, start, shares)
-        states = tracked.states if tracked else run(network, grid, commands, step_s, start).states
+        ran = tracked or run(network, grid, commands, step_s, start)
+        states = ran.states
         refuse_runaway(network, states, commands.seconds)
     if state is not None:
         states[0] = np.where(np.isnan(first[0]), states[0], first[0])
@@ -89,17 +97,23 @@ def simulate(
         bases = output_bases(network, states_table(network, states[:0], times[:0], schedule))
         counted, states = as_own_gas(network, tracked, None), as_own_gas(network, tracked, bases)
     # A given state's flows are not the schedule's doing.
-    ran = slice(state is not None, None)
+    own = slice(state is not None, None)
     warn_of_curtailment(
-        network, commands.in_force().rows(ran), (counted if tracked else states)[ran], times[ran]
+        network, commands.in_force().rows(own), (counted if tracked else states)[own], times[own]
     )
     table = with_states(network, _with_ramps(network, schedule, planned, commands), states)
     if tracked is not None or network.gas.composition is not None:
         quality = quality_table(network, tracked, schedule)
         table = pd.concat([table.drop(columns=quality.columns, errors="ignore"), quality], axis=1)
     if network.stations.by_id:
-        duty = duty_table(network, commands, in_mass, times)
+        duty = duty_table(network, commands, in_mass, times, inlets_of(network, ran.gas))
         table = pd.concat([table.drop(columns=duty.columns, errors="ignore"), duty], axis=1)
+    if is_thermal(ran.gas.nodes.shape[-1]):
+        quantities = quantities_of(network, ran.gas.nodes[..., -1:])
+        celsius = gas_table(network, quantities, schedule.index, schedule)
+        measured = temperature_columns(network, column_names(table)).measured.values()
+        superseded = table.columns[[column.position for column in measured]]
+        table = pd.concat([table.drop(columns=superseded), celsius], axis=1)
     return with_inputs(table, account.table())
 
 

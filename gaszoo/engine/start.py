@@ -23,14 +23,17 @@ def is_complete(network: Network, rows: np.ndarray) -> bool:
     return not np.isnan(rows[:, : layout_of(network).outflow.stop]).any()
 
 
-def snapshots_from_rows(network: Network, grid: Grid, rows: np.ndarray) -> Snapshot:
-    """From complete rows [..., S]. Flows outside pipes may be NaN."""
+def snapshots_from_rows(
+    network: Network, grid: Grid, rows: np.ndarray, gas: np.ndarray | None = None
+) -> Snapshot:
+    """From complete rows [..., S], and their `gas` if they have any. Other flows may be NaN."""
     layout = layout_of(network)
     flat = np.ascontiguousarray(rows.reshape(-1, layout.states), dtype=float)
     place_bar = np.empty((len(flat), grid.places))
     place_bar[:, : grid.nodes] = flat[:, layout.pressure]
     cell_flow = np.empty((len(flat), grid.cells))
-    _fill_pipes(grid, flat, place_bar, cell_flow)
+    gas = np.zeros((len(flat), 0)) if gas is None else np.array(gas.reshape(len(flat), -1))
+    _fill_pipes(grid, flat, gas, place_bar, cell_flow)
     device_flow = flat[:, layout.device_flow][:, : layout.joints.start]
     equipment_flow = np.hstack([flat[:, layout.terminal_flow], device_flow])
     equipment_flow[np.isnan(equipment_flow)] = 0.0
@@ -39,12 +42,14 @@ def snapshots_from_rows(network: Network, grid: Grid, rows: np.ndarray) -> Snaps
         np.isnan(inventory_kg), grid.equipment.stated_inventory_kg, inventory_kg
     )
     working_kg = network.node["working_gas_kg"][layout.terminals[layout.storages]]
-    parts = place_bar, cell_flow, equipment_flow, inventory_kg.clip(0, working_kg)
+    parts = place_bar, cell_flow, equipment_flow, inventory_kg.clip(0, working_kg), gas
     return Snapshot(*(part.reshape(*rows.shape[:-1], part.shape[1]) for part in parts))
 
 
 @in_place_kernel
-def _fill_pipes(grid: Grid, rows: np.ndarray, place_bar: np.ndarray, cell_flow: np.ndarray) -> None:
+def _fill_pipes(
+    grid: Grid, rows: np.ndarray, gas: np.ndarray, place_bar: np.ndarray, cell_flow: np.ndarray
+) -> None:
     """Flow along each pipe is a line, and squared pressure the cubic with the right end slopes."""
     lanes = grid.lanes
     cells = len(lanes.pipe_of_cell)
@@ -62,8 +67,11 @@ def _fill_pipes(grid: Grid, rows: np.ndarray, place_bar: np.ndarray, cell_flow: 
             from_bar = rows[row, lanes.end_place[lane]]
             to_bar = rows[row, lanes.end_place[cells + lanes.last_cell[lane]]]
             rise = to_bar**2 - from_bar**2
-            from_bend = count * squared_rise_per_cell(grid, lane, from_bar, inflow) - rise
-            to_bend = count * squared_rise_per_cell(grid, lane, to_bar, outflow) - rise
+            from_factor = gas[row, lane] if gas.shape[1] else 1.0
+            to_factor = gas[row, cells + lanes.last_cell[lane]] if gas.shape[1] else 1.0
+            from_rise = squared_rise_per_cell(grid, lane, from_bar, inflow, from_factor)
+            from_bend = count * from_rise - rise
+            to_bend = count * squared_rise_per_cell(grid, lane, to_bar, outflow, to_factor) - rise
             for layer in range(1, count):
                 along = layer / count
                 line = from_bar**2 + along * rise
@@ -74,9 +82,9 @@ def _fill_pipes(grid: Grid, rows: np.ndarray, place_bar: np.ndarray, cell_flow: 
 
 
 @inner
-def squared_rise_per_cell(grid: Grid, cell: int, bar: float, flow: float) -> float:
+def squared_rise_per_cell(grid: Grid, cell: int, bar: float, flow: float, factor: float) -> float:
     """By the momentum equation without inertia."""
-    density = gas_at(grid.curve, bar, 1.0).density
+    density = gas_at(grid.curve, bar, factor).density
     friction = friction_in(grid.coefficients, cell, flow).force
     return -2 * bar * (friction / density + density * grid.coefficients[CLIMB, cell])
 

@@ -7,7 +7,7 @@ import numpy as np
 from gaszoo.engine.density import gas_at
 from gaszoo.engine.grid import Grid
 from gaszoo.engine.reduction import System
-from gaszoo.jit import in_place_kernel, inner, streaming
+from gaszoo.jit import formula, in_place_kernel, inner, streaming
 
 
 class State(NamedTuple):
@@ -20,6 +20,7 @@ class State(NamedTuple):
     equipment_flow: np.ndarray
     inventory_kg: np.ndarray  # per storage site
     fuel_kg_s: np.ndarray  # per compressor that burns gas
+    gas: np.ndarray  # as in a snapshot. Only a row has it, and a solve leaves it alone.
 
 
 class Snapshot(NamedTuple):
@@ -29,6 +30,40 @@ class Snapshot(NamedTuple):
     cell_flow: np.ndarray
     equipment_flow: np.ndarray  # only a first guess
     inventory_kg: np.ndarray
+    # The carried gas, if any: each end's density over the own gas's, then [spots, channels].
+    gas: np.ndarray = np.zeros(0)
+
+
+class Factors(NamedTuple):
+    """What the carried gas does to a step. Each part compares it with the network's own gas."""
+
+    scale: np.ndarray  # per end: its density is scale * the own gas's + offset
+    offset: np.ndarray
+    cell: np.ndarray  # on the density of the gas that moves through a cell
+    node: np.ndarray  # on the density that equipment sees
+    terminal: np.ndarray  # on a commanded flow that counts volume or energy
+
+
+def factors_size(grid: Grid) -> int:
+    return 5 * grid.cells + grid.nodes + grid.equipment.terminals
+
+
+@formula
+def node_factor(grid: Grid, factors: np.ndarray, node: int) -> float:
+    """The density that equipment sees at a node, over the own gas's. `factors` may be empty."""
+    return factors_in(grid, factors).node[node] if len(factors) else 1.0
+
+
+@formula
+def factors_in(grid: Grid, flat: np.ndarray) -> Factors:
+    cells = len(grid.lanes.pipe_of_cell)
+    return Factors(
+        flat[: 2 * cells],
+        flat[2 * cells : 4 * cells],
+        flat[4 * cells : 5 * cells],
+        flat[5 * cells : 5 * cells + grid.nodes],
+        flat[5 * cells + grid.nodes :],
+    )
 
 
 class Step(NamedTuple):
@@ -43,9 +78,10 @@ class Step(NamedTuple):
     settings: np.ndarray  # [equipment, settings]
     on: np.ndarray  # [devices]
     leaks: np.ndarray  # [nodes], or empty
+    factors: np.ndarray  # `Factors` in one array, or empty
 
 
-def new_states(system: System, *cases: int) -> State:
+def new_states(system: System, *cases: int, gas_size: int = 0) -> State:
     """Room for one state, or for a batch of them."""
     cells = system.grid.cells
     return State(
@@ -56,11 +92,12 @@ def new_states(system: System, *cases: int) -> State:
         equipment_flow=np.zeros((*cases, len(system.grid.equipment.law))),
         inventory_kg=np.zeros((*cases, len(system.grid.equipment.storages))),
         fuel_kg_s=np.zeros((*cases, len(system.grid.equipment.burners))),
+        gas=np.zeros((*cases, gas_size)),
     )
 
 
 def state_of(system: System, snapshot: Snapshot) -> State:
-    state = new_states(system)
+    state = new_states(system, gas_size=len(snapshot.gas))
     _load(system, snapshot, state)
     return state
 
@@ -71,7 +108,11 @@ def snapshot_of(system: System, state: State) -> Snapshot:
     cuts = state.end_bar[..., len(system.grid.lanes.pipe) : system.grid.cells]
     place_bar = np.ascontiguousarray(np.concatenate([nodes, cuts], axis=-1))
     return Snapshot(
-        place_bar, state.cell_flow.copy(), state.equipment_flow.copy(), state.inventory_kg.copy()
+        place_bar,
+        state.cell_flow.copy(),
+        state.equipment_flow.copy(),
+        state.inventory_kg.copy(),
+        state.gas.copy(),
     )
 
 
@@ -84,6 +125,9 @@ def load(system: System, snapshot: Snapshot, state: State) -> None:
     for end in range(len(state.end_bar)):
         state.end_bar[end] = snapshot.place_bar[grid.lanes.end_place[end]]
     _set_densities(grid, state.end_bar, state.end_density)
+    copy_into(state.gas, snapshot.gas)
+    for end in range(len(state.end_bar) if len(state.gas) else 0):
+        state.end_density[end] *= state.gas[end]
     copy_into(state.cell_flow, snapshot.cell_flow)
     copy_into(state.equipment_flow, snapshot.equipment_flow)
     copy_into(state.inventory_kg, snapshot.inventory_kg)
@@ -102,7 +146,7 @@ def pull_back_load(system: System, state: State, by_state: State, by_snapshot: S
         by_snapshot.place_bar[node] += by_state.point_bar[point]
         by_state.point_bar[point] = 0.0
     for end in range(len(state.end_bar)):
-        gas = gas_at(grid.curve, state.end_bar[end], grid.end_factor[end])
+        gas = gas_at(grid.curve, state.end_bar[end], state.gas[end] if len(state.gas) else 1.0)
         by_bar = by_state.end_density[end] * gas.density_per_bar
         by_snapshot.place_bar[grid.lanes.end_place[end]] += by_bar
     copy_into(by_snapshot.cell_flow, by_state.cell_flow)
@@ -112,7 +156,7 @@ def pull_back_load(system: System, state: State, by_state: State, by_snapshot: S
 @streaming
 def _set_densities(grid: Grid, end_bar: np.ndarray, end_density: np.ndarray) -> None:
     for end in range(len(end_bar)):
-        end_density[end] = gas_at(grid.curve, end_bar[end], grid.end_factor[end]).density
+        end_density[end] = gas_at(grid.curve, end_bar[end], 1.0).density
 
 
 @inner

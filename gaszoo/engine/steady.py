@@ -1,11 +1,16 @@
 """The steady state under one row of commands."""
 
+import math
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 
 from gaszoo.elements.kind import CHANNELS, FLOW, PRESSURE, RATIO
 from gaszoo.elements.pipe import AREA_M2
+from gaszoo.engine.carried.carrier import complete_sent
+from gaszoo.engine.carried.factors import to_masses
+from gaszoo.engine.carried.settle import GasSettler
 from gaszoo.engine.grid import Grid
 from gaszoo.engine.inventory import limit_storage
 from gaszoo.engine.newton import solve_step
@@ -16,12 +21,15 @@ from gaszoo.errors import InputError, SolveError, name_some
 from gaszoo.jit import in_place_kernel
 from gaszoo.network.layout import layout_of, no_leaks
 from gaszoo.network.network import Network
+from gaszoo.network.tracers import channels_of
 
 _TOLERANCE = 1e-9
 _SETTLING_STEPS = 200
 _FIRST_STEP_S = 60.0
 _SETTLED_AFTER_S = 1e8
 _WALKING_M_S = 1.0
+_GAS_PASSES = 30
+_GAS_TOLERANCE = 1e-5
 
 _solve_step = in_place_kernel(solve_step)
 
@@ -32,11 +40,25 @@ def steady_state(
     setpoints: np.ndarray,
     on: np.ndarray,
     leaks: np.ndarray | None = None,
+    sent: np.ndarray | None = None,
+    counted: np.ndarray | None = None,
 ) -> Snapshot:
-    """Sections that are shut off rest at the pressure of the nearest control upstream."""
+    """Sections that are shut off rest at the pressure of the nearest control upstream.
+
+    The arguments after the grid are one row of each part of `Commands`.
+    """
     system = system_for(network, grid, on)
     leaks = no_leaks() if leaks is None else leaks
-    return snapshot_of(system, _Settler(network, system, setpoints, on, leaks).settle())
+    settler = _Settler(network, system, setpoints, on, leaks)
+    state = settler.settle()
+    sent = np.zeros((0, 0)) if sent is None else sent
+    channels = channels_of(network, sent.shape[-1])
+    if not channels:
+        return snapshot_of(system, state)
+    counted = np.zeros(0, np.int8) if counted is None else counted
+    gas = GasSettler(network, system, complete_sent(network, sent, channels), counted)
+    state = settler.settle_with(gas, state)
+    return snapshot_of(system, state)._replace(gas=gas.gas(state))
 
 
 def settings_for(grid: Grid, setpoints: np.ndarray) -> np.ndarray:
@@ -58,6 +80,7 @@ class _Settler:
         self.system = _with_lasting_storage(system, self.settings)
         self.on = np.ascontiguousarray(on)
         self.leaks = np.ascontiguousarray(leaks)
+        self.factors = np.zeros(0)
         self.tangent = new_tangent(system)
         everywhere = np.full_like(system.reduced.anchor, ANCHOR_KG_S_PER_BAR)
         self.anchored = self.system._replace(reduced=system.reduced._replace(anchor=everywhere))
@@ -88,6 +111,27 @@ class _Settler:
             length_s /= 8
         raise SolveError("no steady state satisfies the first row's commands")
 
+    def settle_with(self, gas: GasSettler, state: State) -> State:
+        """The flows decide where each gas is and how warm, and its density changes those flows."""
+        commanded = self.settings.copy()
+        share = 1.0
+        last_change = math.inf
+        for turn in range(_GAS_PASSES):
+            at_rest = Step(state, 0.0, self.settings, self.on, self.leaks, np.zeros(0))
+            wanted = gas.settle(at_rest, state)
+            self.factors = self.factors if turn else wanted.copy()
+            change = np.abs(wanted - self.factors)[4 * self.system.grid.cells :].max()
+            if turn and change < _GAS_TOLERANCE:
+                break
+            # Where a heavy and a light gas compete for a loop, whole steps would swing for ever.
+            share /= 2 if change > 0.8 * last_change else 1
+            last_change = change if turn else math.inf
+            self.factors += share * (wanted - self.factors)
+            self.settings = commanded.copy()
+            to_masses(self.system.grid, self.factors, self.settings)
+            state = self._come_to_rest(state) or self.settle()
+        return state
+
     def _come_to_rest(self, start: State) -> State | None:
         """The second solve takes away the pull of the first."""
         pulled = self._step(self.anchored, start, self.resting, 0.0)
@@ -95,7 +139,7 @@ class _Settler:
 
     def _step(self, system: System, start: State, past: State, rate_per_s: float) -> State | None:
         state = State(*(part.copy() for part in start))
-        step = Step(past, rate_per_s, self.settings, self.on, self.leaks)
+        step = Step(past, rate_per_s, self.settings, self.on, self.leaks, self.factors)
         return state if _solve_step(system, step, _TOLERANCE, start, state, self.tangent) else None
 
 

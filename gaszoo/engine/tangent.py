@@ -16,7 +16,7 @@ from gaszoo.engine.fuel import drawn_fuel, fuel_point
 from gaszoo.engine.grid import Grid
 from gaszoo.engine.linear import Conductances, Field, Matrix
 from gaszoo.engine.reduction import System
-from gaszoo.engine.state import State, Step, set_all
+from gaszoo.engine.state import State, Step, factors_in, node_factor, set_all
 from gaszoo.jit import Index, formula, inner, streaming
 
 
@@ -66,8 +66,10 @@ def piece_of(
         side = Side(outlet_bar, 0.0, 0.0)
         port = Port(side, side, flow, True, stage, equipment.machines)
     else:
-        inlet = gas_at(grid.curve, inlet_bar, grid.node_factor[equipment.inlet_node[number]])
-        outlet = gas_at(grid.curve, outlet_bar, grid.node_factor[equipment.outlet_node[number]])
+        inlet_factor = node_factor(grid, step.factors, equipment.inlet_node[number])
+        outlet_factor = node_factor(grid, step.factors, equipment.outlet_node[number])
+        inlet = gas_at(grid.curve, inlet_bar, inlet_factor)
+        outlet = gas_at(grid.curve, outlet_bar, outlet_factor)
         is_on = step.on[number - equipment.terminals]
         port = Port(inlet, outlet, flow, is_on, stage, equipment.machines)
     return apply_law(equipment.law[number], port, step.settings[number])
@@ -104,7 +106,10 @@ def linearise_and_factor(system: System, step: Step, state: State, tangent: Tang
     reduced = system.reduced
     matrix = tangent.matrix
     surplus = tangent.change.points
-    _linearise_cells(system.grid, step, state, tangent)
+    if len(step.factors):
+        _linearise_cells_of_carried_gas(system.grid, step, state, tangent)
+    else:
+        _linearise_cells(system.grid, step, state, tangent)
     set_all(matrix.coupling, 0.0)
     for point in range(len(surplus)):
         drift_bar = state.point_bar[point] - step.past.point_bar[point]
@@ -151,40 +156,72 @@ def linearise_and_factor(system: System, step: Step, state: State, tangent: Tang
 def _linearise_cells(grid: Grid, step: Step, state: State, tangent: Tangent) -> None:
     cells = len(state.cell_flow)
     for cell in range(cells):
+        inlet = gas_at(grid.curve, state.end_bar[cell], 1.0)
+        outlet = gas_at(grid.curve, state.end_bar[np.uint64(cells + cell)], 1.0)
+        _linearise_cell(grid, step, state, tangent, cell, (inlet, outlet), (inlet, outlet))
+
+
+@streaming
+def _linearise_cells_of_carried_gas(grid: Grid, step: Step, state: State, tangent: Tangent) -> None:
+    """Each end stores its own gas, while their mean moves between them."""
+    cells = len(state.cell_flow)
+    factors = factors_in(grid, step.factors)
+    for cell in range(cells):
         far = np.uint64(cells + cell)
-        own_inlet = gas_at(grid.curve, state.end_bar[cell], 1.0)
-        own_outlet = gas_at(grid.curve, state.end_bar[far], 1.0)
-        # Each end stores its own gas, while their mean moves between them.
-        inlet = denser(own_inlet, grid.end_factor[cell])
-        outlet = denser(own_outlet, grid.end_factor[far])
-        mean_factor = (grid.end_factor[cell] + grid.end_factor[far]) / 2
-        state.end_density[cell] = inlet.density
-        state.end_density[far] = outlet.density
-        tangent.density_per_bar[cell] = inlet.density_per_bar
-        tangent.density_per_bar[far] = outlet.density_per_bar
-
-        law = cell_tangent(
-            grid.coefficients,
-            cell,
-            denser(own_inlet, mean_factor),
-            denser(own_outlet, mean_factor),
-            state.cell_flow[cell],
-            step.past.cell_flow[cell],
-            step.rate_per_s,
+        inlet = gas_at(grid.curve, state.end_bar[cell], 1.0)
+        outlet = gas_at(grid.curve, state.end_bar[far], 1.0)
+        stored = (
+            _as_stored(inlet, factors.scale[cell], factors.offset[cell]),
+            _as_stored(outlet, factors.scale[far], factors.offset[far]),
         )
-        tangent.cell_flow[cell] = law.flow
-        tangent.matrix.cells.per_from[cell] = law.per_from
-        tangent.matrix.cells.per_to[cell] = law.per_to
-        tangent.yielding[cell] = law.yielding
-        tangent.missed_per_step_squared[cell] = law.missed_per_step_squared
+        moving = denser(inlet, factors.cell[cell]), denser(outlet, factors.cell[cell])
+        _linearise_cell(grid, step, state, tangent, cell, stored, moving)
 
-        storing_m3_s = grid.coefficients[END_VOLUME_M3, cell] * step.rate_per_s
-        stored_at_inlet = storing_m3_s * (inlet.density - step.past.end_density[cell])
-        stored_at_outlet = storing_m3_s * (outlet.density - step.past.end_density[far])
-        tangent.matrix.excess.ends[cell] = storing_m3_s * inlet.density_per_bar
-        tangent.matrix.excess.ends[far] = storing_m3_s * outlet.density_per_bar
-        tangent.change.ends[cell] = -law.flow - stored_at_inlet
-        tangent.change.ends[far] = law.flow - stored_at_outlet
+
+@formula
+def _as_stored(own: Side, scale: float, offset: float) -> Side:
+    return Side(own.bar, scale * own.density + offset, scale * own.density_per_bar)
+
+
+@formula
+def _linearise_cell(
+    grid: Grid,
+    step: Step,
+    state: State,
+    tangent: Tangent,
+    cell: int,
+    stored: tuple[Side, Side],
+    moving: tuple[Side, Side],
+) -> None:
+    far = np.uint64(len(state.cell_flow) + cell)
+    inlet, outlet = stored
+    state.end_density[cell] = inlet.density
+    state.end_density[far] = outlet.density
+    tangent.density_per_bar[cell] = inlet.density_per_bar
+    tangent.density_per_bar[far] = outlet.density_per_bar
+
+    law = cell_tangent(
+        grid.coefficients,
+        cell,
+        moving[0],
+        moving[1],
+        state.cell_flow[cell],
+        step.past.cell_flow[cell],
+        step.rate_per_s,
+    )
+    tangent.cell_flow[cell] = law.flow
+    tangent.matrix.cells.per_from[cell] = law.per_from
+    tangent.matrix.cells.per_to[cell] = law.per_to
+    tangent.yielding[cell] = law.yielding
+    tangent.missed_per_step_squared[cell] = law.missed_per_step_squared
+
+    storing_m3_s = grid.coefficients[END_VOLUME_M3, cell] * step.rate_per_s
+    stored_at_inlet = storing_m3_s * (inlet.density - step.past.end_density[cell])
+    stored_at_outlet = storing_m3_s * (outlet.density - step.past.end_density[far])
+    tangent.matrix.excess.ends[cell] = storing_m3_s * inlet.density_per_bar
+    tangent.matrix.excess.ends[far] = storing_m3_s * outlet.density_per_bar
+    tangent.change.ends[cell] = -law.flow - stored_at_inlet
+    tangent.change.ends[far] = law.flow - stored_at_outlet
 
 
 @formula

@@ -5,16 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gaszoo.elements.kind import FLOW, PRESSURE
 from gaszoo.engine import coupling
-from gaszoo.engine.coupling import HEAT, MOLES, SUMMATION, Tracking
+from gaszoo.engine.carried.transport import Seen
+from gaszoo.engine.coupling import Tracking
 from gaszoo.engine.grid import Grid
 from gaszoo.engine.parcels import routes_of, steady_parcels
 from gaszoo.engine.reduction import system_for
-from gaszoo.engine.run import at_rest, run
+from gaszoo.engine.run import at_rest, prepared, run
 from gaszoo.engine.state import Snapshot, state_of
-from gaszoo.engine.steady import steady_state
-from gaszoo.intake.columns import flow_bases, slots_of
+from gaszoo.intake.columns import flow_bases
 from gaszoo.intake.header import column_names
 from gaszoo.intake.quality import (
     CALORIFIC,
@@ -24,45 +23,33 @@ from gaszoo.intake.quality import (
     sent_calorific_values,
     source_fractions,
 )
+from gaszoo.intake.sent import basis_number, terminal_bases
 from gaszoo.jit import in_place_kernel
-from gaszoo.network.gas import Gas
 from gaszoo.network.iso6976 import COMPONENTS, MOLAR_MASS
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
+from gaszoo.network.tracers import (
+    BY_ENERGY,
+    BY_VOLUME,
+    HEAT,
+    MOLES,
+    TRACERS,
+    all_channels,
+    tracers_of,
+    volume_m3_kg,
+    widened,
+)
 
 _START_PASSES = 8
-_Z_MIXTURES = 24
-_Z_PRESSURES = 5
 
 _observe = in_place_kernel(coupling.observe)
-_update_density = in_place_kernel(coupling.update_density)
-
-
-def tracers_of(
-    gas: Gas, fractions: np.ndarray, calorific_mj_m3: np.ndarray | None = None
-) -> np.ndarray:
-    """The first tracers of mole fractions [..., components]. A stated calorific value prevails."""
-    reference = gas.reference
-    hydrogen = np.array(COMPONENTS) == "hydrogen"
-    per_kmol = np.column_stack(
-        [reference.gross_mj_kmol, np.ones(len(hydrogen)), reference.summation, hydrogen]
-    )
-    tracers = fractions @ per_kmol / (fractions @ MOLAR_MASS)[..., None]
-    if calorific_mj_m3 is not None:
-        stated = calorific_mj_m3 * volume_m3_kg(gas, tracers)
-        tracers[..., HEAT] = np.where(np.isnan(stated), tracers[..., HEAT], stated)
-    return tracers
-
-
-def volume_m3_kg(gas: Gas, tracers: np.ndarray) -> np.ndarray:
-    moles = tracers[..., MOLES]
-    return moles / gas.reference.kmol_per_m3(tracers[..., SUMMATION] / moles)
 
 
 class Tracked(NamedTuple):
     states: np.ndarray
     tracking: Tracking
     components: np.ndarray  # those whose mass fractions follow the first tracers
+    gas: Seen
 
 
 def track(
@@ -91,10 +78,14 @@ def track(
     )
     entering = np.concatenate([first, by_mass, origin], axis=-1)
 
-    top_bar = float(np.clip(1.5 * np.nanmax(commands.setpoints[..., PRESSURE], initial=50), 2, 220))
-    z_fit = _fit_z(gas, mixtures, top_bar) if fractions is not None else np.empty((0, 6))
+    # The parcels convert the flows, also where only a calorific value is set.
+    commands = commands._replace(counted=commands.counted[:0, :0])
+    if fractions is not None:
+        sent = commands.sent if commands.sent.size else np.zeros((rows, layout.actuators, 0))
+        sent = widened(sent, all_channels(TRACERS, sent.shape[-1]))
+        sent[:, layout.sources, :TRACERS] = first
+        commands = commands._replace(sent=sent)
     routes = routes_of(network)
-    grid = grid._replace(node_factor=np.ones(grid.nodes), end_factor=np.ones(2 * grid.cells))
     system = system_for(network, grid, commands.on[0])
     room = coupling.new_tracking_room(network, grid, entering[0])
     recorded = (
@@ -102,59 +93,24 @@ def track(
         np.empty((rows, 2 * len(layout.pipes), 3)),
         np.zeros((rows, len(basis))),
     )
-    targets = commands.setpoints[0].copy()
-    # The steady flows decide where each gas is, and each gas's density changes those flows.
-    for passes_left in range(_START_PASSES if len(z_fit) or basis.any() else 1, 0, -1):
-        snapshot = start or steady_state(network, grid, targets, commands.on[0], commands.leaks[0])
-        row = run(network, grid, commands.rows(slice(1)), start=snapshot).states[0]
+    row_one = commands.rows(slice(1))
+    # The steady flows decide where each gas is, and that decides the masses that are commanded.
+    for passes_left in range(_START_PASSES, 0, -1):
+        snapshot, _ = prepared(network, grid, row_one, start)
+        row = run(network, grid, row_one, start=snapshot).states[0]
         parcels = steady_parcels(network, row, entering[0], row[layout.linepack])
-        tracking = Tracking(routes, parcels, entering, own, basis, z_fit, top_bar, room, *recorded)
-        state = state_of(system, snapshot)
-        if passes_left > 1:
-            targets = commands.setpoints[0].copy()
-            coupling.convert_flows(grid, tracking, targets, 0)
-            if len(z_fit):
-                _update_density(system, state, tracking)
-    _observe(system, at_rest(system, state, commands.on[0]), state, tracking, 0)
-    states = run(network, grid, commands, step_s, snapshot, tracking).states
-    return Tracked(states, tracking, components)
-
-
-def _fit_z(gas: Gas, mixtures: np.ndarray, top_bar: float) -> np.ndarray:
-    """log(own z / mixture's z) by the equation of state, on blends of the sources' gases."""
-    rng, flat = np.random.default_rng(0), mixtures.reshape(-1, len(COMPONENTS))
-    extremes = flat[np.r_[flat.argmax(axis=0), flat.argmin(axis=0)]]
-    corners = np.unique(extremes, axis=0)
-    pairs, share = rng.choice(corners, (2, _Z_MIXTURES)), rng.random((_Z_MIXTURES, 1))
-    blends = np.vstack([corners[:_Z_MIXTURES], share * pairs[0] + (1 - share) * pairs[1]])
-    shares, own = np.linspace(0, 1, _Z_PRESSURES + 1)[1:], tracers_of(gas, gas.fractions)
-    own_z, terms, logs = np.array([gas.z(top_bar * x) for x in shares]), [], []
-    for blend in blends:
-        composition = {name: x for name, x in zip(COMPONENTS, blend, strict=True) if x > 0}
-        mixed = gas.with_composition(composition)
-        logs.append(np.log(own_z / [mixed.z(top_bar * x) for x in shares]))
-        powers = shares[:, None] ** [1, 2, 3]
-        terms.append(np.kron(powers, coupling.mixture_terms(tracers_of(gas, blend), own)))
-    design = np.vstack(terms)
-    size = np.abs(design).max(axis=0) + 1e-9
-    return (np.linalg.lstsq(design / size, np.concatenate(logs), 1e-4)[0] / size).reshape(3, -1)
-
-
-def terminal_bases(network: Network, *tables: pd.DataFrame) -> np.ndarray:
-    """What each terminal's commanded flow counts, or else its measured one."""
-    layout, first = layout_of(network), slots_of(network).setpoints.start
-    bases = {
-        slot: basis for t in tables for slot, basis in flow_bases(network, column_names(t)).items()
-    }
-    named = [
-        bases.get(first + 3 * t + FLOW) or bases.get(layout.terminal_flow.start + t)
-        for t in range(len(layout.terminals))
-    ]
-    return np.array([_basis_number(name) for name in named], dtype=np.int64)
-
-
-def _basis_number(name: str | None) -> int:
-    return {None: coupling.BY_MASS, "mj": coupling.BY_ENERGY}.get(name, coupling.BY_VOLUME)
+        tracking = Tracking(routes, parcels, entering, own, basis, room, *recorded)
+        if passes_left == 1:
+            break
+        targets = commands.setpoints[:1].copy()
+        coupling.convert_flows(grid, tracking, targets[0], 0)
+        if np.allclose(targets, row_one.setpoints, 1e-9, equal_nan=True):
+            break
+        row_one = row_one._replace(setpoints=targets)
+    state = state_of(system, snapshot)
+    _observe(system, at_rest(system, state, commands.on[0], commands.leaks[0]), state, tracking, 0)
+    ran = run(network, grid, commands, step_s, snapshot, tracking)
+    return Tracked(ran.states, tracking, components, ran.gas)
 
 
 def track_schedule(
@@ -201,9 +157,9 @@ def as_own_gas(network: Network, tracked: Tracked, bases: dict[int, int] | None)
             gas = tracking.at_nodes[:, layout.terminals[t]].T
             if t < layout.sources.stop:
                 gas = np.where(states[:, slot] > 0, tracking.entering[:, t].T, gas)
-        if basis == coupling.BY_ENERGY:
+        if basis == BY_ENERGY:
             states[:, slot] *= gas[HEAT] / tracking.own[HEAT]
-        elif basis == coupling.BY_VOLUME:
+        elif basis == BY_VOLUME:
             states[:, slot] *= coupling.cubic_metres(gas) / coupling.cubic_metres(tracking.own)
     return states
 
@@ -213,7 +169,7 @@ def output_bases(network: Network, table: pd.DataFrame) -> dict[int, int]:
     layout = layout_of(network)
     derived = range(layout.derived.start, layout.derived.stop)
     return {
-        slot: _basis_number(name)
+        slot: basis_number(name)
         for slot, name in found
         if slot < layout.states and slot not in derived
     }

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaszoo.elements.kind import CHANNELS
+from gaszoo.engine.carried.stepping import Moment, Stepping, begin_step, end_step
 from gaszoo.engine.coupling import Tracking, convert_flows, follow, observe, set_entering
 from gaszoo.engine.inventory import overruns_storage
 from gaszoo.engine.newton import solve_step
@@ -27,6 +28,7 @@ class Room(NamedTuple):
     remembered: State  # BDF2's blend of the last two, which stands in for the past
     tangent: Tangent
     settings: np.ndarray
+    factors: np.ndarray
 
 
 class Progress(NamedTuple):
@@ -35,10 +37,12 @@ class Progress(NamedTuple):
     supplied_kg: float  # net, over all terminals, less the fuel
 
 
-def new_room(system: System, start: State) -> Room:
-    states = State(*(np.tile(part, (_RING, 1)) for part in start))
+def new_room(system: System, start: State, stepping: Stepping | None) -> Room:
+    without_gas = start._replace(gas=np.zeros(0))
+    states = State(*(np.tile(part, (_RING, 1)) for part in without_gas))
     settings = system.grid.equipment.settings.copy()
-    return Room(states, new_states(system), new_tangent(system), settings)
+    factors = np.zeros(0) if stepping is None else stepping.factors
+    return Room(states, new_states(system), new_tangent(system), settings, factors)
 
 
 @inner
@@ -77,6 +81,7 @@ def integrate(
     room: Room,
     rows: np.ndarray,
     tracking: Tracking | None,
+    stepping: Stepping | None,
 ) -> Progress:
     """Fill `rows[1:]`, from the state that `room` was made with."""
     newest = 0
@@ -99,18 +104,18 @@ def integrate(
             past = _prepare(room, newest, growth, memory, state)
             if not has_inertia:
                 set_all(past.cell_flow, 0.0)
-            step = Step(
-                past, rate_per_s, room.settings, commands.on[row - 1], commands.leaks[row - 1]
-            )
-            if memory > 0 and overruns_storage(system.grid.equipment.storages, step):
-                smooth_steps = 0
-                continue
             share = 1 - (left_s - length_s) / span_s
             ramp(commands.setpoints[row - 1], commands.setpoints[row], share, room.settings)
             if tracking is not None:
                 set_entering(tracking, row, share - length_s / span_s / 2)
                 convert_flows(system.grid, tracking, room.settings, row)
+            begin_step(system, stepping, span_s, length_s, room.settings)
+            on = commands.on[row - 1]
+            step = Step(past, rate_per_s, room.settings, on, commands.leaks[row - 1], room.factors)
 
+            if memory > 0 and overruns_storage(system.grid.equipment.storages, step):
+                smooth_steps = 0
+                continue
             if not solve_step(system, step, _TOLERANCE, past, state, room.tangent):
                 smooth_steps = 0
                 allowed_s = length_s / 3
@@ -130,6 +135,7 @@ def integrate(
             newest = (newest + 1) % _RING
             if tracking is not None:
                 follow(system, step, state, tracking, memory)
+            end_step(system, stepping, step, state, Moment(row, share, span_s, length_s, memory))
             step_supplied_kg *= memory
             for terminal in range(system.grid.equipment.terminals):
                 step_supplied_kg += state.equipment_flow[terminal] / rate_per_s
@@ -170,6 +176,7 @@ def _prepare(room: Room, newest: int, growth: float, memory: float, guess: State
         now.equipment_flow,
         past.inventory_kg,
         now.fuel_kg_s,
+        now.gas,
     )
 
 

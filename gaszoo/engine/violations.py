@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.elements.kind import FLOW
+from gaszoo.engine.carried.columns import Quantities, gas_checks, quantities_in
 from gaszoo.errors import CurtailmentWarning, name_some
 from gaszoo.intake.readings import held_slots, read_logged
 from gaszoo.intake.record import read_record
@@ -22,7 +23,9 @@ def find_violations(network: Network, states: pd.DataFrame) -> pd.DataFrame:
     states = in_time_order(states)
     logged = read_logged(network, states)
     times, commands, values = read_record(network, held_slots(network, logged), logged.times)
-    return list_violations(network, commands.in_force(), values, times)
+    return list_violations(
+        network, commands.in_force(), values, times, quantities_in(network, states)
+    )
 
 
 def shortfalls_kg_s(network: Network, setpoints: np.ndarray, states: np.ndarray) -> np.ndarray:
@@ -51,7 +54,11 @@ def most_over_capacity_kg_s(network: Network, states: np.ndarray) -> float:
 
 
 def list_violations(
-    network: Network, commands: Commands, states: np.ndarray, times: pd.Index
+    network: Network,
+    commands: Commands,
+    states: np.ndarray,
+    times: pd.Index,
+    gas: Quantities | None = None,
 ) -> pd.DataFrame:
     """One row per element and kind, earliest first, with the first and last time it holds."""
     layout, node, link = layout_of(network), network.node, network.link
@@ -68,6 +75,7 @@ def list_violations(
         ("below_min_pressure", node["id"], low - bar - _MARGIN, bar, low, "bar"),
         ("above_max_pressure", node["id"], bar - high - _MARGIN, bar, high, "bar"),
         ("over_capacity", link["id"][links], flow - capacity - _MARGIN, flow, capacity, "kg_s"),
+        *gas_checks(network, gas or {}),
     )
     found = []
     for kind, ids, excess, value, limit, unit in checks:

@@ -23,6 +23,7 @@ from gaszoo.intake.plans import negated_column
 from gaszoo.intake.readings import SHORTEST_STEP_S, Logged, read_logged, thinned
 from gaszoo.intake.record import read_record
 from gaszoo.intake.screening import DAY_S, NETWORK_FLOW, PRESSURE, Cause, Quantity, screen
+from gaszoo.intake.sent import with_sent
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 from gaszoo.tables.times import elapsed_seconds
@@ -206,5 +207,6 @@ def _simulated(network: Network, logged: Logged) -> tuple[np.ndarray, np.ndarray
     share = 1 / max(users.stop - users.start - len(absent), 1)
     offtakes = claim_offtakes(network, values, dict.fromkeys(absent, share))
     _, commands, readings = read_record(network, values, times)
+    commands = with_sent(network, commands, times[0], logged.table)
     commands = anchored(network, offtakes.commanded(commands), readings)
     return row_of, readings, run(network, build_grid(network, _CELL_KM), commands, _STEP_S).states

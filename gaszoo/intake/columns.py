@@ -268,6 +268,16 @@ def _state_columns(
     return pd.Index([given[slot][0] for slot in states]), scale, offset
 
 
+def state_names(network: Network, *like: pd.DataFrame) -> tuple[str, ...]:
+    """The columns of a `states_table`."""
+    return _state_names(network, tuple(column_names(table) for table in like))
+
+
+@lru_cache(maxsize=16)
+def _state_names(network: Network, seen: tuple[tuple[str, ...], ...]) -> tuple[str, ...]:
+    return column_names(pd.DataFrame(columns=_state_columns(network, seen)[0]))
+
+
 def flow_bases(network: Network, names: tuple[str, ...]) -> dict[int, str]:
     """By slot, the flows among these columns that are in standard volume or in energy."""
     binding = bind(network, names)

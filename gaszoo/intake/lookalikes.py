@@ -29,6 +29,7 @@ _WEATHER_WORDS = re.compile(
     r"(temperature|temp|wind|humidity|precipitation|rain|snow|cloud|solar|weather)(_\w+)?"
 )
 _GAS_TEMPERATURE = re.compile(r"set_?(point_)?(\w+_)?temp\w*|\w*temp\w*_(set_?point|sp)\w*")
+_SET_TEMPERATURE = re.compile(r"set_(gas|outlet)_temperature(_\w+)?")
 _SWITCHES = "open", "running"
 _FLOWS = "demand", "supply", "set_flow", "flow", "inflow"
 _PRESSURES = "pressure", "set_outlet_pressure"
@@ -59,10 +60,12 @@ def why_unbound(slots: "Slots", column: object) -> str:
         return "it is a note"
     element, tail = slots.split(column)
     tail = plain_name(tail)
+    if element and _SET_TEMPERATURE.fullmatch(tail):
+        return "this does not follow the gas's temperature"
     if _GAS_TEMPERATURE.fullmatch(tail):
         raise InputError(
-            f"column {column}: the gas has one temperature throughout, which a time table cannot "
-            "set; state temperature_c in gas.yaml, and leave the column out"
+            f"column {column}: to set the gas's temperature, write <source>.set_gas_temperature_c, "
+            "or <compressor or regulator>.set_outlet_temperature_c"
         )
     if _WEATHER_WORDS.fullmatch(tail):
         return _WEATHER
@@ -82,7 +85,7 @@ def _of_known_element(slots: "Slots", column: object, element: str, tail: str) -
     if _RESULTS.fullmatch(tail) and not is_source:
         return _RESULT
     if tail.startswith("gas_temperature"):
-        return "the gas has one temperature throughout, that of gas.yaml"
+        return _RESULT
     raise unknown_column(column, nearest_column(slots, element, tail))
 
 

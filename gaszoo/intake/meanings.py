@@ -11,12 +11,15 @@ from gaszoo.intake.columns import bind, slots_of
 from gaszoo.intake.header import column_names
 from gaszoo.intake.leaks import leak_columns
 from gaszoo.intake.quality import quality_columns
+from gaszoo.intake.temperatures import temperature_columns
 from gaszoo.network.iso6976 import COMPONENTS
 from gaszoo.network.network import Network
+from gaszoo.network.tracers import channels_of
 
 Quality = Literal["none", "sources", "all"]
 # A state, and the commands that it stands in for where they are blank.
 _STANDS_IN = {"pressure": "set_pressure", "injection": "supply", "delivered": "demand"}
+_ISOTHERMAL = "no source sets a gas temperature and no pipe has a ground_temperature_c"
 _WORKED_OUT = "it is worked out from the commands"
 
 
@@ -75,6 +78,8 @@ def meanings(
             found[position] = Meaning(f"command: leak at {network.node['id'][node]}, in {unit}")
     for position, (_, unit) in air_columns(network, names).items():
         found[position] = Meaning(f"air temperature for compressors' drives, in {unit}")
+    found |= _of_temperature(network, names, is_plan)
+    found |= _of_fractions(network, names)
     if quality != "none":
         found |= _of_quality(network, names, quality)
     return [found[position] for position in range(len(names))]
@@ -114,7 +119,31 @@ def _of_quality(network: Network, names: tuple[str, ...], quality: Quality) -> d
             found[position] = Meaning(f"reading: {words}")
         else:
             found[position] = Meaning("", _WORKED_OUT)
-    for node, positions in columns.fractions.items():
+    return found
+
+
+def _of_temperature(network: Network, names: tuple[str, ...], is_plan: bool) -> dict[int, Meaning]:
+    columns = temperature_columns(network, names)
+    found = {}
+    for position, unit in columns.commanded.values():
+        element = slots_of(network).split(names[position])[0]
+        found[position] = Meaning(f"command: temperature of the gas from {element}, in {unit}")
+    for node, (position, unit) in columns.measured.items():
+        if is_plan:
+            found[position] = Meaning("", _WORKED_OUT)
+        elif columns.commanded or channels_of(network):
+            found[position] = Meaning(
+                f"reading: gas temperature at {network.node['id'][node]}, in {unit}"
+            )
+        else:
+            found[position] = Meaning("", _ISOTHERMAL)
+    return found
+
+
+def _of_fractions(network: Network, names: tuple[str, ...]) -> dict[int, Meaning]:
+    ids = network.node["id"]
+    found = {}
+    for node, positions in quality_columns(network, names).fractions.items():
         for component, position in positions.items():
             found[position] = Meaning(f"command: {COMPONENTS[component]} fraction of {ids[node]}")
     return found

@@ -11,7 +11,7 @@ from gaszoo.intake.columns import slots_of
 from gaszoo.intake.header import column_names
 from gaszoo.intake.names import is_note
 from gaszoo.intake.screening import CALORIFIC_VALUE
-from gaszoo.network.iso6976 import COMPONENTS, MOLAR_MASS, component_name
+from gaszoo.network.iso6976 import COMPONENTS, component_name
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 from gaszoo.network.schema import plain_name
@@ -21,7 +21,6 @@ from gaszoo.tables.cells import to_numbers
 CALORIFIC = "calorific_value"
 # Hydrogen has 12.1, so a column that stays below this is in kWh.
 _LEAST_USUAL_MJ_M3 = 11.9
-_SAME_GAS_SHARE = 0.05
 _SUM_TOLERANCE = 5e-3
 
 
@@ -86,7 +85,8 @@ def calorific_scale(network: Network, unit: str) -> float:
     return network.gas.calorific_scale(units.CALORIFIC[unit])
 
 
-def _numbers(table: pd.DataFrame, positions: list[int]) -> np.ndarray:
+def numbers_in(table: pd.DataFrame, positions: list[int]) -> np.ndarray:
+    """[rows, positions], from numbers or from text."""
     used = table.iloc[:, positions]
     try:
         return used.to_numpy(float, na_value=np.nan, copy=True)
@@ -104,7 +104,7 @@ def given_calorific_values(network: Network, table: pd.DataFrame) -> np.ndarray:
     columns = quality_columns(network, column_names(table)).calorific
     positions = [position for position, _ in columns.values()]
     scales = {unit: calorific_scale(network, unit) for unit in {u for _, u in columns.values()}}
-    given = _numbers(table, positions) * [scales[unit] for _, unit in columns.values()]
+    given = numbers_in(table, positions) * [scales[unit] for _, unit in columns.values()]
     # Zeros and negative codes are an analyser that is out, and say nothing of the unit.
     is_read = given > 0
     wrong = is_read & ((given < _LEAST_USUAL_MJ_M3) | (given > CALORIFIC_VALUE.high))
@@ -150,7 +150,7 @@ def source_fractions(
     sources, base = layout.terminals[layout.sources].tolist(), network.gas.fractions
     fractions = np.full((len(table), len(sources), len(COMPONENTS)), np.nan)
     for node, positions in columns.items():
-        given, parts = _numbers(table, list(positions.values())), list(positions)
+        given, parts = numbers_in(table, list(positions.values())), list(positions)
         rows = np.flatnonzero(~np.isnan(given).all(axis=1))
         given = pd.DataFrame(given).interpolate(limit_direction="both").fillna(0).to_numpy()[rows]
         total, is_whole = given.sum(axis=1), COMPONENTS.index("methane") in parts
@@ -168,25 +168,6 @@ def source_fractions(
         mixture[:, parts] = given
         fractions[rows, sources.index(node)] = mixture / mixture.sum(axis=1, keepdims=True)
     return fractions
-
-
-def refuse_another_gas(network: Network, table: pd.DataFrame, is_record: bool) -> None:
-    """For a model that takes the network's own gas throughout."""
-    fractions = source_fractions(network, table, is_record)
-    if fractions is None:
-        return
-    molar_mass = pd.DataFrame(fractions @ MOLAR_MASS)
-    # One analysis of a record may be of calibration gas.
-    heavier = (molar_mass.median() if is_record else molar_mass).to_numpy() / (
-        1e3 * network.gas.molar_mass_kg_mol
-    ) - 1
-    apart = np.nan_to_num(np.abs(np.atleast_2d(heavier))).max(axis=0)
-    if apart.max() > _SAME_GAS_SHARE:
-        raise InputError(
-            f"the gas of {layout_of(network).terminal_ids[apart.argmax()]} differs from the "
-            f"network's by {apart.max():.0%} in density, and the surrogate cannot follow a blend. "
-            "Use simulate, or give the network that composition in gas.yaml"
-        )
 
 
 def ramped(values: np.ndarray, seconds: np.ndarray, at: np.ndarray | None = None) -> np.ndarray:

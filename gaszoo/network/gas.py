@@ -35,7 +35,7 @@ _RANGES = {
 
 @dataclass(frozen=True)
 class Gas:
-    """One gas at one temperature. The fields are the keys of `gas.yaml`."""
+    """A network's own gas, at its usual temperature. The fields are the keys of `gas.yaml`."""
 
     temperature_c: float = 15.0
     molar_mass_g_mol: float | None = None
@@ -126,7 +126,7 @@ class Gas:
                 t = 1.8 * kelvin / (168 + 325 * gravity - 12.5 * gravity**2)
                 return 1 - 3.52 * p * math.exp(-2.26 * t) + 0.274 * p**2 * math.exp(-1.878 * t)
             case str(name):
-                return real_gas.z_of(name, self._mole_fractions, pressure_bar, kelvin)
+                return real_gas.z_of(name, self.mole_fractions, pressure_bar, kelvin)
             case constant:
                 return constant + (self.compressibility_per_bar or 0.0) * pressure_bar
 
@@ -136,10 +136,11 @@ class Gas:
             return [self.z(bar, temperature_c) for bar in pressures_bar]
         kelvin = temperature_c + ZERO_CELSIUS_K
         equation = str(self.compressibility)
-        return real_gas.remembered_z(equation, self._mole_fractions, pressures_bar, kelvin)
+        return real_gas.remembered_z(equation, self.mole_fractions, pressures_bar, kelvin)
 
     @cached_property
-    def _mole_fractions(self) -> Mapping[str, float]:
+    def mole_fractions(self) -> Mapping[str, float]:
+        """The mixture that the equation of state is given."""
         return self.composition or mixture.of_molar_mass(self.molar_mass_kg_mol * 1e3)
 
     def _ideal_density_per_bar(self, temperature_c: float) -> float:
@@ -199,7 +200,7 @@ class Gas:
     def fractions(self) -> np.ndarray:
         """Mole fractions in the order of COMPONENTS; a likely mixture if none was given."""
         if self.calorific_value_mj_m3 is None:
-            found = mixture.as_vector(self._mole_fractions)
+            found = mixture.as_vector(self.mole_fractions)
         else:
             found = mixture.of_calorific_value(
                 self.calorific_value_mj_m3, self.molar_mass_kg_mol * 1e3, self.reference

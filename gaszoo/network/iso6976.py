@@ -84,6 +84,10 @@ class Reference(NamedTuple):
         condensation = self.gross_mj_kmol[COMPONENTS.index("water")]
         return self.gross_mj_kmol - condensation * np.array([row[1] for row in _TABLE.values()]) / 2
 
+    @property
+    def air_z(self) -> float:
+        return float(np.interp(self.metering_c, _METERING_C, _AIR_Z))
+
     def kmol_per_m3(self, summation: np.ndarray) -> np.ndarray:
         """Of a real gas whose mole-weighted summation factor is given."""
         return 101.325 / (8.3144621 * (ZERO_CELSIUS_K + self.metering_c) * (1 - summation**2))
@@ -92,8 +96,7 @@ class Reference(NamedTuple):
         """Of mole fractions [..., components]."""
         summation, molar_mass = fractions @ self.summation, fractions @ MOLAR_MASS
         kmol = self.kmol_per_m3(summation)
-        air_z = np.interp(self.metering_c, _METERING_C, _AIR_Z)
-        relative_density = molar_mass / AIR_MOLAR_MASS * air_z / (1 - summation**2)
+        relative_density = molar_mass / AIR_MOLAR_MASS * self.air_z / (1 - summation**2)
         gross = kmol * (fractions @ self.gross_mj_kmol)
         return {
             "calorific_value_mj_m3": gross,

@@ -22,6 +22,11 @@ class Commands(NamedTuple):
     setpoints: np.ndarray  # [rows, actuators, channels]
     on: np.ndarray  # [rows, devices]
     leaks: np.ndarray  # [rows, nodes] in kg/s, or `no_leaks`. They hold as switches do.
+    # [rows, actuators, channels] as `tracers` has them: what each source sends, and the temperature
+    # that each cooler or preheater is set to. NaN leaves it to the network. It ramps.
+    sent: np.ndarray = np.zeros((0, 0, 0))
+    # [rows, states]: in a blend, whether each flow counts mass, volume or energy. All rows agree.
+    counted: np.ndarray = np.zeros((0, 0), np.int8)
 
     def with_leaks(self, leaks: np.ndarray) -> "Commands":
         """These commands with `leaks` added to their own."""
@@ -30,7 +35,9 @@ class Commands(NamedTuple):
         return self._replace(leaks=self.leaks + leaks if self.leaks.size else leaks)
 
     def rows(self, which: slice | np.ndarray) -> "Commands":
-        return Commands(*(np.ascontiguousarray(array[which]) for array in self))
+        return Commands(
+            *(np.ascontiguousarray(part[which]) if len(part) else part for part in self)
+        )
 
     def in_force(self) -> "Commands":
         """The set points that each row's states answer to: a change of mode comes just after."""
@@ -43,13 +50,14 @@ class Commands(NamedTuple):
         last = len(self.seconds) - 1
         before = np.clip(np.searchsorted(self.seconds, seconds + 1e-6) - 1, 0, last)
         after = np.minimum(before + 1, last)
+        held = self.rows(before)._replace(seconds=seconds)
         if (self.seconds[before] >= seconds).all():
-            return Commands(seconds, self.setpoints[before], self.on[before], self.leaks[before])
+            return held
         span = np.maximum(self.seconds[after] - self.seconds[before], 1e-9)
         share = np.clip((seconds - self.seconds[before]) / span, 0, 1)[:, None, None]
-        ramp = np.nan_to_num(self.setpoints[after] - self.setpoints[before])
-        setpoints = self.setpoints[before] + share * ramp
-        return Commands(seconds, setpoints, self.on[before], self.leaks[before])
+        setpoints = held.setpoints + share * np.nan_to_num(self.setpoints[after] - held.setpoints)
+        sent = held.sent + share * (self.sent[after] - held.sent) if held.sent.size else held.sent
+        return held._replace(setpoints=setpoints, sent=sent)
 
 
 def no_leaks(*rows: int) -> np.ndarray:

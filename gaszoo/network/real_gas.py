@@ -1,4 +1,4 @@
-"""The compressibility factor of a mixture, by GERG-2008 or AGA8.
+"""The compressibility factor and the enthalpy of a mixture, by GERG-2008 or AGA8.
 
 CoolProp has GERG-2008 on every platform, but takes seconds to import. pyaga8 gives the same values
 at once and also has AGA8, but has no wheels for some platforms. So it is used where it is present.
@@ -7,12 +7,14 @@ at once and also has AGA8, but has no wheels for some platforms. So it is used w
 import hashlib
 import json
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from threading import get_ident
 from typing import Any
+
+import numpy as np
 
 from gaszoo.errors import InputError
 from gaszoo.files import cache_folder, replacing
@@ -43,6 +45,8 @@ _NAMES = {
     "carbon_dioxide": ("carbon_dioxide", "CarbonDioxide"),
 }
 _PYAGA8, _COOLPROP = range(2)
+# From bar and kelvin to z and the enthalpy in J/mol.
+_Solver = Callable[[float, float], tuple[float, float]]
 
 
 def z_of(equation: str, fractions: Mapping[str, float], bar: float, kelvin: float) -> float:
@@ -55,12 +59,29 @@ def z_of(equation: str, fractions: Mapping[str, float], bar: float, kelvin: floa
         kelvin: The temperature.
     """
     try:
-        if _has_pyaga8():
-            return _by_pyaga8(equation, _renamed(fractions, _PYAGA8), bar, kelvin)
-        _warn_if_replaced(equation)
-        return _by_coolprop(_renamed(fractions, _COOLPROP), bar, kelvin)
+        return _solver(equation, fractions)(bar, kelvin)[0]
     except (RuntimeError, ValueError):
         raise InputError(f"this mixture is not a gas at {bar:.0f} bar and {kelvin:.0f} K") from None
+
+
+def z_and_enthalpy(
+    equation: str, fractions: Mapping[str, float], bars: np.ndarray, kelvins: np.ndarray
+) -> np.ndarray:
+    """[bars, kelvins, 2]: z, and J/mol from the library's own zero. NaN where it is no gas."""
+    solve = _solver(equation, fractions)
+    found = np.full((len(bars), len(kelvins), 2), np.nan)
+    for row, bar in enumerate(bars.tolist()):
+        for column, kelvin in enumerate(kelvins.tolist()):
+            with suppress(RuntimeError, ValueError):
+                found[row, column] = solve(bar, kelvin)
+    return found
+
+
+def _solver(equation: str, fractions: Mapping[str, float]) -> _Solver:
+    if _has_pyaga8():
+        return _by_pyaga8(equation, _renamed(fractions, _PYAGA8))
+    _warn_if_replaced(equation)
+    return _by_coolprop(_renamed(fractions, _COOLPROP))
 
 
 def remembered_z(
@@ -111,7 +132,7 @@ def _renamed(fractions: Mapping[str, float], library: int) -> dict[str, float]:
     return renamed
 
 
-def _by_pyaga8(equation: str, fractions: dict[str, float], bar: float, kelvin: float) -> float:
+def _by_pyaga8(equation: str, fractions: dict[str, float]) -> _Solver:
     import pyaga8
 
     composition = pyaga8.Composition()
@@ -119,22 +140,31 @@ def _by_pyaga8(equation: str, fractions: dict[str, float], bar: float, kelvin: f
         setattr(composition, name, fraction)
     state = pyaga8.Detail() if equation == "aga8" else pyaga8.Gerg2008()
     state.set_composition(composition)
-    state.pressure = bar * 100
-    state.temperature = kelvin
-    state.calc_density(*(() if equation == "aga8" else (0,)))
-    state.calc_properties()
-    return float(state.z)
+
+    def solve(bar: float, kelvin: float) -> tuple[float, float]:
+        state.pressure = bar * 100
+        state.temperature = kelvin
+        state.d = 0.0  # or the last density would be the first guess
+        state.calc_density(*(() if equation == "aga8" else (0,)))
+        state.calc_properties()
+        return float(state.z), float(state.h)
+
+    return solve
 
 
-def _by_coolprop(fractions: dict[str, float], bar: float, kelvin: float) -> float:
+def _by_coolprop(fractions: dict[str, float]) -> _Solver:
     import CoolProp
 
     state = _coolprop_state("&".join(fractions), get_ident())
     state.set_mole_fractions(list(fractions.values()))
     # Told that it is plain gas, the solver fails at the pressures of transmission lines.
     state.specify_phase(CoolProp.iphase_supercritical_gas)
-    state.update(CoolProp.PT_INPUTS, bar * 1e5, kelvin)
-    return float(state.compressibility_factor())
+
+    def solve(bar: float, kelvin: float) -> tuple[float, float]:
+        state.update(CoolProp.PT_INPUTS, bar * 1e5, kelvin)
+        return float(state.compressibility_factor()), float(state.hmolar())
+
+    return solve
 
 
 @lru_cache(maxsize=32)

@@ -11,11 +11,13 @@ from torch import Tensor
 from gaszoo.elements import catalogue
 from gaszoo.elements.kind import CHANNELS, NO_LIMIT
 from gaszoo.engine import parameters
+from gaszoo.engine.carried.inlets import inlets_of
 from gaszoo.engine.grid import build_grid, cell_counts
 from gaszoo.engine.margins import compressor_energy_mwh
 from gaszoo.engine.refusals import refuse_contradictions, refuse_runaway
 from gaszoo.errors import InputError
 from gaszoo.intake.columns import slots_of
+from gaszoo.jit import pick
 from gaszoo.models.surrogate.module import Surrogate
 from gaszoo.models.surrogate.request import Request
 from gaszoo.models.surrogate.window import HISTORY_ROWS
@@ -135,7 +137,8 @@ class Differentiable:
             "coefficients": self._coefficients(),
             "settings": self._settings(),
         }
-        solved = self._net(replace(self._window, varied=varied))[0]
+        rolled, gas = self._net.states_and_gas(replace(self._window, varied=varied))
+        solved = rolled[0]
         refuse_contradictions(network, solved.detach().numpy(), self._lead_s, first_row=1)
         refuse_runaway(network, solved.detach().numpy(), self._lead_s, first_row=1)
 
@@ -149,6 +152,7 @@ class Differentiable:
         highest_bar = highest_bar.masked_fill(highest_bar >= NO_LIMIT, torch.inf)
         efficiency = self.links["efficiency"][layout.devices[layout.compressors]]
         spans_s = torch.from_numpy(np.diff(self._lead_s))
+        inlets = inlets_of(network, pick(gas, 0))
         return Outputs(
             pressure_bar=bar,
             margin_bar=torch.minimum(bar - lowest_bar, highest_bar - bar),
@@ -158,7 +162,7 @@ class Differentiable:
             flow_kg_s=states[:, layout.device_flow][:, np.argsort(layout.devices)],
             injection_kg_s=states[:, layout.terminal_flow][:, layout.sources],
             delivered_kg_s=-states[:, layout.terminal_flow][:, layout.users],
-            compressor_energy_mwh=compressor_energy_mwh(network, spans_s, rows, efficiency),
+            compressor_energy_mwh=compressor_energy_mwh(network, spans_s, rows, efficiency, inlets),
             fuel_kg_s=states[:, layout.fuel],
             inventory_kg=states[:, layout.inventory],
         )

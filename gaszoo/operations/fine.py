@@ -6,9 +6,9 @@ import numpy as np
 
 from gaszoo.engine.refusals import refuse_runaway
 from gaszoo.engine.run import DEFAULT_CELL_KM, DEFAULT_STEP_S, run
-from gaszoo.engine.start import snapshots_from_rows
 from gaszoo.engine.state import Snapshot
 from gaszoo.errors import SolveError
+from gaszoo.models.surrogate.first_gas import from_row, refined
 from gaszoo.models.surrogate.request import Plan, Request
 from gaszoo.models.surrogate.solve_net import SolveNet
 from gaszoo.models.surrogate.window import HISTORY_ROWS
@@ -65,13 +65,13 @@ class FineSimulator:
     def _start_after(self, past: Commands) -> Snapshot:
         """The last row gives each pipe's ends, and a run through the rows before it the inside."""
         network = self.request.network
-        rows = self.window.history[0]
-        first, last = (snapshots_from_rows(network, self._grid, rows[at]) for at in (0, -1))
+        coarse = self.request.physics.grid(network)
+        first, last = (refined(self.window, coarse, self._grid, at) for at in (0, -1))
         try:
             ran = run(network, self._grid, past, self._step_s, first)
         except SolveError:
             return last
-        from_ends = snapshots_from_rows(network, self._grid, ran.states[-1])
+        from_ends = from_row(self.window, self._grid, ran.states[-1], ran.last.gas)
         if np.abs(from_ends.place_bar / last.place_bar - 1).max() > _MOST_MISFIT:
             return last
         return last._replace(

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from gaszoo.engine.tracking import tracers_of, volume_m3_kg
 from gaszoo.intake.columns import bind, slots_of
 from gaszoo.intake.gaps import substituted, unread_share
 from gaszoo.intake.header import column_names
@@ -12,6 +11,7 @@ from gaszoo.models.calorific.evidence import Carried
 from gaszoo.models.calorific.inputs import Inputs
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
+from gaszoo.network.tracers import tracers_of, volume_m3_kg
 from gaszoo.tables import units
 
 # What a flow adds up to, where its unit does not start with that.

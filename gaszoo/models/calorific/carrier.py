@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaszoo.engine.coupling import BY_ENERGY
 from gaszoo.engine.grid import build_grid
 from gaszoo.engine.parcels import carry, flows_in, routes_of, steady_parcels
 from gaszoo.engine.run import run
-from gaszoo.engine.tracking import tracers_of, track, volume_m3_kg
+from gaszoo.engine.tracking import track
 from gaszoo.models.calorific.flows import CELL_KM, HYDRAULIC_STEP_S
 from gaszoo.models.calorific.inputs import Inputs
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
+from gaszoo.network.tracers import BY_ENERGY, tracers_of, volume_m3_kg
 
 _PARCEL_STEP_S = 900.0
 

@@ -10,7 +10,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from gaszoo.engine.tracking import terminal_bases
 from gaszoo.errors import InputError, located, name_some, source_of
 from gaszoo.estimation.calibration import Calibration, by_pipe
 from gaszoo.intake.account import Account
@@ -18,6 +17,7 @@ from gaszoo.intake.header import column_names
 from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.plans import read_plan, require_commands
 from gaszoo.intake.quality import CALORIFIC, calorific_scale, quality_columns
+from gaszoo.intake.sent import terminal_bases
 from gaszoo.models.calorific.evidence import Carried, carry_inputs, gather_evidence
 from gaszoo.models.calorific.inputs import (
     HORIZON_H,

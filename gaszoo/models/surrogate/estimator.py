@@ -14,6 +14,7 @@ from gaszoo.estimation.faults import DAY_S, OF_SILENCE, Fault, from_json
 from gaszoo.estimation.lacking import Habits, Lacking
 from gaszoo.estimation.scales import medians
 from gaszoo.estimation.silence import silences
+from gaszoo.intake.sent import with_sent
 from gaszoo.models.surrogate.past import (
     REPLAY,
     Ahead,
@@ -152,6 +153,7 @@ class Estimator:
     def _replay(self, history: pd.DataFrame, past: Past, ahead: Ahead, known: Known) -> Replay:
         network = self.network
         commands, offtakes = commands_of(network, past, past.values, ahead, self.calibration)
+        commands = with_sent(network, commands, past.times[past.seen - 1], history)
         lacking = Lacking(Habits(network, history, past.logged), commands.seconds, ahead.values)
         return Replay(
             network,

@@ -9,17 +9,20 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from gaszoo.engine.carried.transport import Seen
 from gaszoo.engine.refusals import refuse_contradictions, refuse_runaway
 from gaszoo.engine.threads import on_cores
 from gaszoo.engine.violations import warn_of_curtailment
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.estimation.calibration import Calibration
 from gaszoo.intake.account import with_inputs
+from gaszoo.jit import pick
 from gaszoo.models.surrogate.batch import NetworkBatch
 from gaszoo.models.surrogate.intervals import Errors, Widths, fit_widths
 from gaszoo.models.surrogate.loss import rolling_loss
 from gaszoo.models.surrogate.net import SurrogateNet
 from gaszoo.models.surrogate.outcome import Course, NetworkForecast
+from gaszoo.models.surrogate.outlook import GasOutlook, states_and_gas
 from gaszoo.models.surrogate.reconstruct import reconstruct
 from gaszoo.models.surrogate.request import Plan, Request
 from gaszoo.models.surrogate.sightings import Sightings
@@ -202,10 +205,11 @@ class Surrogate(ZooModule):
         plans = request.plans(futures, even_steps=not self.net.solves_physics)
         forecasts = {}
         for numbers, window in request.batches(plans):
-            states = self.net.states(self._as_estimated(request, window)).cpu().numpy()
-            for number, origin, rows in zip(numbers, window.history[:, -1], states, strict=True):
+            states, gases = states_and_gas(self.net, self._as_estimated(request, window))
+            for case, number in enumerate(numbers):
                 plan = plans[number]
-                course = self._course(request, plan, origin, rows)
+                origin = window.history[case, -1]
+                course = self._course(request, plan, origin, states[case], pick(gases, case))
                 account = request.account(plan.future)
                 doubt = Uncertainty(
                     self.intervals, sightings, plan, futures[number], course.seconds, course.states
@@ -273,7 +277,9 @@ class Surrogate(ZooModule):
             return window
         return replace(window, history=window.history + request.replay.correction_at(np.zeros(1)))
 
-    def _course(self, request: Request, plan: Plan, origin: np.ndarray, rows: np.ndarray) -> Course:
+    def _course(
+        self, request: Request, plan: Plan, origin: np.ndarray, rows: np.ndarray, gas: Seen
+    ) -> Course:
         network = request.network
         steps = plan.steps.seconds[HISTORY_ROWS - 1 :]
         refuse_contradictions(network, rows, steps, first_row=1)
@@ -292,4 +298,5 @@ class Surrogate(ZooModule):
             corrected = slice(None if self.net.solves_physics else 1)
             states[corrected] = request.replay.corrected(states[corrected], seconds[corrected])
         commands = plan.commands._replace(seconds=plan.commands.seconds - blind_s)
-        return Course(seconds, states, commands)
+        outlook = GasOutlook(network, request.history, plan.future, gas, steps - blind_s)
+        return Course(seconds, states, commands, outlook)

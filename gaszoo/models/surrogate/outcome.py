@@ -14,6 +14,7 @@ from gaszoo.files import PathLike
 from gaszoo.intake.account import Account
 from gaszoo.intake.air import air_in
 from gaszoo.intake.columns import states_table
+from gaszoo.models.surrogate.outlook import GasOutlook
 from gaszoo.models.surrogate.uncertainty import Uncertainty
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
@@ -32,6 +33,7 @@ class Course(NamedTuple):
     seconds: np.ndarray  # since the last reading
     states: np.ndarray  # [rows, S], NaN where the model forecasts nothing
     commands: Commands  # in force at the future's rows, with seconds since the history's end
+    gas: GasOutlook
 
 
 class NetworkForecast(Forecast):
@@ -62,10 +64,11 @@ class NetworkForecast(Forecast):
         """Built when it is first asked for, which ranking schedules never does."""
         return self._table(self._states)
 
-    def _table(self, states: np.ndarray) -> pd.DataFrame:
+    def _table(self, states: np.ndarray, level: float = 0.5) -> pd.DataFrame:
+        states = self._course.gas.as_shown(states)
         table = states_table(self.network, states, self._future.index, self._future, self.history)
         blank = np.isnan(states[0])
-        return table.loc[:, ~blank] if blank.any() else table
+        return self._course.gas.joined_to(table.loc[:, ~blank] if blank.any() else table, level)
 
     @property
     def state(self) -> pd.Series:
@@ -75,7 +78,17 @@ class NetworkForecast(Forecast):
 
     @cached_property
     def violations(self) -> pd.DataFrame:
-        return list_violations(self.network, self._commands, self._states, self.point.index)
+        gas = self._course.gas.at_rows()
+        return list_violations(self.network, self._commands, self._states, self.point.index, gas)
+
+    @cached_property
+    def arrivals(self) -> pd.DataFrame:
+        """When a change in `hydrogen_fraction` or `wobbe_index_mj_m3` reaches each user.
+
+        `before` is the value now, `after` the one furthest from it within the forecast, and `time`
+        when half of that change has come.
+        """
+        return self._course.gas.arrivals()
 
     @cached_property
     def findings(self) -> pd.DataFrame:
@@ -86,7 +99,9 @@ class NetworkForecast(Forecast):
     def compressors(self) -> Compressors:
         """Each compressor's speed, power, fuel and margins. Its `plot` draws them on the map."""
         air_c = air_in(self.network, self._commands.setpoints)
-        return Compressors(self.network, self._states, self._future.index, air_c)
+        inlets = self._course.gas.inlets()
+        rows = inlets.in_masses(self.network, self._states)
+        return Compressors(self.network, rows, self._future.index, air_c, inlets.density_factor)
 
     @cached_property
     def linepack(self) -> LinePack:
@@ -104,7 +119,7 @@ class NetworkForecast(Forecast):
         layout = layout_of(self.network)
         users = np.arange(layout.states)[layout.terminal_flow][layout.users]
         change[:, users] = self._uncertainty.margins(1 - level, self._has_meter_noise)[1:, users]
-        return self._table(self._states + change)
+        return self._table(self._states + change, level)
 
     def with_meter_noise(self) -> "NetworkForecast":
         """The same forecast, with intervals for what the meters will read rather than the truth."""
@@ -149,7 +164,10 @@ class NetworkForecast(Forecast):
     def scores(self) -> dict[str, float | str]:
         """Curtailment, the tightest pressure margin, final line pack, and compressor energy."""
         return operating_scores(
-            self.network, self._commands, self._course.states[-len(self._future) - 1 :]
+            self.network,
+            self._commands,
+            self._course.states[-len(self._future) - 1 :],
+            self._course.gas.inlets(with_origin=True),
         )
 
     def plot_map(self, path: PathLike | None = None) -> "Figure":

@@ -18,10 +18,10 @@ from gaszoo.intake.air import with_air
 from gaszoo.intake.columns import bind, slots_of
 from gaszoo.intake.consistency import cross_check
 from gaszoo.intake.header import column_names
-from gaszoo.intake.quality import refuse_another_gas
 from gaszoo.intake.readings import SHORTEST_STEP_S, Logged, held_slots, read_logged, thinned
 from gaszoo.intake.record import read_record
 from gaszoo.intake.screening import Cause
+from gaszoo.intake.sent import sent_channels
 from gaszoo.models.surrogate.window import HISTORY_ROWS, STEP_S
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
@@ -81,7 +81,6 @@ def checked_history(network: Network, history: pd.DataFrame) -> pd.DataFrame:
     history = in_time_order(history)
     if len(history) < HISTORY_ROWS:
         raise InputError(f"it has {len(history)} rows, and the surrogate needs {HISTORY_ROWS}")
-    refuse_another_gas(network, history, is_record=True)
     return history
 
 
@@ -124,7 +123,9 @@ def read_past(
         stop = _last_reading(network, history) + 1
         recent = _recent(network, history, stop)
     lacks_inventory = np.isnan(recent.values[: recent.seen, layout_of(network).inventory]).any()
-    if lacks_inventory or not is_complete(network, recent.values[: recent.seen]):
+    # No row shows how warm the gas is inside the pipes, or of what blend.
+    lacks_gas = sent_channels(network, history) > 0
+    if lacks_inventory or lacks_gas or not is_complete(network, recent.values[: recent.seen]):
         return None, _replayed(network, history, stop)
 
     wrong, is_doubtful = cross_check(network, recent.values[: recent.seen])

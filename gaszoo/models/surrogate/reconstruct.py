@@ -13,6 +13,7 @@ from gaszoo.intake.columns import fill_slots, with_cells, with_states
 from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.readings import SHORTEST_STEP_S, thinned
 from gaszoo.intake.record import read_record
+from gaszoo.intake.sent import with_sent
 from gaszoo.models.surrogate.drift import smoothed
 from gaszoo.models.surrogate.estimator import Estimator
 from gaszoo.models.surrogate.replay import Replay
@@ -34,6 +35,7 @@ def reconstruct(
         raise InputError("it must span 5 min or more")
     offtakes = claim_offtakes(network, values, calibration.offtakes)
     _, commands, readings = read_record(network, values, times)
+    commands = with_sent(network, commands, times[0], table)
     estimator = Estimator(network, physics, calibration)
     faults = estimator.faults_in(table)
     epoch_s = times[0].timestamp()

@@ -19,7 +19,7 @@ from gaszoo.intake.air import with_air
 from gaszoo.intake.leaks import read_leaks
 from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.plans import read_plan, require_commands
-from gaszoo.intake.quality import refuse_another_gas
+from gaszoo.intake.sent import with_sent
 from gaszoo.models.surrogate.estimator import Estimate, Estimator
 from gaszoo.models.surrogate.past import Ahead, checked_history, commands_of
 from gaszoo.models.surrogate.solve_net import SolveNet
@@ -114,7 +114,6 @@ class Request:
         with located(source_of(future, "future")):
             future = checked_future(future, self._end, STEP_S, HORIZON_ROWS)
             ahead = read_plan(self.network, future)
-            refuse_another_gas(self.network, future, is_record=False)
             require_commands(self.network, future, ahead)
         return future, ahead
 
@@ -127,6 +126,8 @@ class Request:
         commands = with_air(self.network, commands, times, future, self.history)
         leaks = read_leaks(self.network, future)
         commands = commands.with_leaks(np.pad(leaks, ((len(self._tail), 0), (0, 0))))
+        last_reading = self.past.times[self.past.seen - 1]
+        commands = with_sent(self.network, commands, last_reading, self.history, future)
         edges = commands.seconds[commands.seconds >= 0]
         count = math.ceil(edges[-1] / STEP_S - 1e-9)
         if (count + len(edges)) * layout_of(self.network).states > MAX_STATE_VALUES:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gaszoo.elements.pipe import END_VOLUME_M3
 from gaszoo.engine.adjoint import ByStep, clear, linearise_solution, pull_back
+from gaszoo.engine.carried.factors import to_masses
 from gaszoo.engine.grid import Grid
 from gaszoo.engine.reduction import System
 from gaszoo.engine.rows import offsets_in, pull_back_record
@@ -19,7 +20,7 @@ from gaszoo.engine.state import (
     pull_back_load,
     set_all,
 )
-from gaszoo.engine.transient import pull_back_ramp, ramp
+from gaszoo.engine.transient import pull_back_ramp
 from gaszoo.jit import in_place_kernel, inner, pick, spliced, streaming
 from gaszoo.models.surrogate.correction.corrector import (
     Activations,
@@ -31,13 +32,16 @@ from gaszoo.models.surrogate.correction.corrector import (
 from gaszoo.models.surrogate.correction.features import ByTangent, pull_back_features
 from gaszoo.models.surrogate.correction.signals import Trail, pull_back_signals
 from gaszoo.models.surrogate.rollout import (
+    FIRST_HALF,
     MOST_GIVEN_UP,
+    SECOND_HALF,
     Case,
     Room,
     Shared,
     bulge,
     corrected_past_after,
     find_extra,
+    half_step,
     half_step_rate,
     state_at,
     trail_after,
@@ -112,13 +116,11 @@ def _retreat(
     by_trail = back.by_trail
     end = state_at(trail.rows, row + 1)
     by_end = state_at(by_trail.rows, row + 1)
-    rate_per_s = half_step_rate(shared.seconds, row)
     is_corrected = room.tape.is_corrected[step]
     by_second_half = ByStep(by_trail.middle, by.settings, by.coefficients)
 
-    ramp(case.setpoints[row], case.setpoints[row + 1], 1.0, room.settings)
     past = corrected_past_after(room.tape, row) if is_corrected else trail.middle
-    second_half = Step(past, rate_per_s, room.settings, case.on[row], case.leaks[row])
+    second_half = half_step(shared, case, room, row, SECOND_HALF, past)
     set_all(back.by_stored, 0.0)
     pull_back_record(system, end, by_row, by_end, back.by_stored, by.coefficients)
     _pull_back_finish(system.grid, second_half, end, by_row, back, by_end, by.coefficients)
@@ -126,23 +128,22 @@ def _retreat(
     pull_back(system, second_half, back.solution, room.tangent, by_end, by_second_half)
 
     if is_corrected:
-        predicting = Step(trail.middle, rate_per_s, room.settings, case.on[row], case.leaks[row])
+        predicting = half_step(shared, case, room, row, SECOND_HALF, trail.middle)
         recall_correction(shared, case, room, back, step)
         _pull_back_extra(shared, room, back, step, by)
         pull_back(
             system, predicting, back.solution, room.tangent, by_trail.predicted, by_second_half
         )
+    to_masses(system.grid, second_half.factors, by.settings)
     pull_back_ramp(
         case.setpoints[row + 1], 1.0, by.settings, by.setpoints[row], by.setpoints[row + 1]
     )
 
-    ramp(case.setpoints[row], case.setpoints[row + 1], 0.5, room.settings)
-    first_half = Step(
-        state_at(trail.rows, row), rate_per_s, room.settings, case.on[row], case.leaks[row]
-    )
+    first_half = half_step(shared, case, room, row, FIRST_HALF, state_at(trail.rows, row))
     by_first_half = ByStep(state_at(by_trail.rows, row), by.settings, by.coefficients)
     _linearise(system, first_half, trail.middle, room, back)
     pull_back(system, first_half, back.solution, room.tangent, by_trail.middle, by_first_half)
+    to_masses(system.grid, first_half.factors, by.settings)
     pull_back_ramp(
         case.setpoints[row + 1], 0.5, by.settings, by.setpoints[row], by.setpoints[row + 1]
     )
@@ -153,14 +154,7 @@ def recall_correction(shared: Shared, case: Case, room: Room, back: BackRoom, st
     """Leave in `room` the tangent of a taped step's prediction, and the corrector's activations."""
     row = HISTORY_ROWS - 1 + step
     trail = trail_after(room.tape, row)
-    ramp(case.setpoints[row], case.setpoints[row + 1], 1.0, room.settings)
-    predicting = Step(
-        trail.middle,
-        half_step_rate(shared.seconds, row),
-        room.settings,
-        case.on[row],
-        case.leaks[row],
-    )
+    predicting = half_step(shared, case, room, row, SECOND_HALF, trail.middle)
     _linearise(shared.system, predicting, trail.predicted, room, back)
     find_extra(shared, case, room, step)
 

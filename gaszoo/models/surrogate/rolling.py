@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from gaszoo.elements.kind import CHANNELS
+from gaszoo.engine.carried.carrier import Carrier, new_carry_room
+from gaszoo.engine.carried.transport import Seen
 from gaszoo.engine.joints import fill_joint_flows, pull_back_joint_flows
 from gaszoo.engine.refusals import when
 from gaszoo.engine.state import Snapshot
@@ -21,7 +23,7 @@ from gaszoo.models.surrogate.window import HISTORY_ROWS
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 
-_roll = in_place_kernel(rollout.roll)
+_KERNELS = {roll: in_place_kernel(roll) for roll in (rollout.roll, rollout.roll_with_gas)}
 
 
 class Given(NamedTuple):
@@ -37,10 +39,20 @@ class Given(NamedTuple):
     settings: Tensor  # [equipment, settings]
 
 
+class BatchGas(NamedTuple):
+    """What a batch needs to carry its gas. Rolling it fills `seen`."""
+
+    carrier: Carrier
+    counted: np.ndarray
+    sent: np.ndarray  # [B, H + T, actuators, channels]
+    seen: Seen  # [B, 1 + T], from the history's last row on
+
+
 class Batch(NamedTuple):
     network: Network
     shared: Shared
     cases: Case  # each array has the cases on its first axis
+    gas: BatchGas | None = None
 
     @property
     def size(self) -> int:
@@ -69,8 +81,10 @@ def roll_on_cores(batch: Batch, rooms: Sequence[Room] = ()) -> np.ndarray:
 
     def roll_some(numbers: range) -> None:
         spare = None if rooms else rollout.new_room(batch.shared)
+        kernel, shared, cases, filled = _arguments(batch, outcomes)
         for number in numbers:
-            _roll(batch.shared, batch.case(number), spare or rooms[number], pick(outcomes, number))
+            room = _with_carry_room(batch, spare or rooms[number])
+            _KERNELS[kernel](shared, pick(cases, number), room, pick(filled, number))
             batch.fill_joints(number, outcomes.rows[number])
 
     share_out(batch.size, batch.steps * batch.shared.system.grid.cells, roll_some)
@@ -83,8 +97,9 @@ def roll_on_gpu(batch: Batch, device: int) -> np.ndarray:
     from gaszoo.models.surrogate import gpu_dense  # noqa: F401 - it stands in for `dense`
 
     outcomes = _new_outcomes(batch)
-    room = rollout.new_room(batch.shared)
-    run_cases(rollout.roll, batch.shared, batch.cases, room, outcomes, device)
+    kernel, shared, cases, filled = _arguments(batch, outcomes)
+    room = _with_carry_room(batch, rollout.new_room(batch.shared))
+    run_cases(kernel, shared, cases, room, filled, device)
 
     def fill_some(numbers: range) -> None:
         for number in numbers:
@@ -92,6 +107,33 @@ def roll_on_gpu(batch: Batch, device: int) -> np.ndarray:
 
     share_out(batch.size, batch.steps * batch.shared.system.grid.cells, fill_some)
     return _solved_rows(batch, outcomes)
+
+
+def _arguments(batch: Batch, outcomes: Outcome) -> tuple[Any, Any, Any, Any]:
+    """The kernel for a batch, what its cases share, the cases, and what they fill."""
+    gas = batch.gas
+    if gas is None:
+        return rollout.roll, batch.shared, batch.cases, outcomes
+    return (
+        rollout.roll_with_gas,
+        rollout.SharedWithGas(batch.shared, gas.carrier, gas.counted),
+        rollout.CaseWithGas(batch.cases, gas.sent),
+        rollout.OutcomeWithGas(outcomes, gas.seen),
+    )
+
+
+def _with_carry_room(batch: Batch, room: Room) -> Any:
+    if batch.gas is None:
+        return room
+    carry = new_carry_room(batch.network, batch.shared.system.grid, batch.gas.carrier)
+    return rollout.RoomWithGas(room, carry)
+
+
+def _as_counted(batch: Batch, rows: np.ndarray) -> np.ndarray:
+    """Rows [B, T, S] of masses as what their flows count. The same goes for a gradient by them."""
+    if batch.gas is not None and len(batch.gas.counted):
+        rows /= batch.gas.seen.weights[: len(rows), 1:]
+    return rows
 
 
 def _new_outcomes(batch: Batch) -> Outcome:
@@ -104,7 +146,7 @@ def _solved_rows(batch: Batch, outcomes: Outcome) -> np.ndarray:
     if solved_steps < batch.steps:
         moment = when(batch.shared.seconds[HISTORY_ROWS - 1 :], solved_steps + 1)
         raise SolveError(f"no state satisfies the commands {moment}")
-    return outcomes.rows
+    return _as_counted(batch, outcomes.rows)
 
 
 def roll_with_gradient(batch: Batch, given: Given, weights: Sequence[Tensor]) -> Tensor:
@@ -126,7 +168,7 @@ class _Rolled(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, by_states: Tensor) -> tuple[Tensor | None, ...]:
         is_needed = ctx.needs_input_grad[1:]
-        by_rows = np.array(by_states.numpy(), order="C")
+        by_rows = _as_counted(ctx.batch, np.array(by_states.numpy(), order="C"))
         by = _roll_back(ctx.batch, ctx.rooms, by_rows, is_needed[len(Given._fields) :])
         by.settings[..., :CHANNELS] = 0.0
         found = (

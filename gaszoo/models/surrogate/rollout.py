@@ -11,15 +11,27 @@ from typing import NamedTuple
 import numpy as np
 
 from gaszoo.elements.pipe import END_VOLUME_M3
+from gaszoo.engine.carried.carrier import Carrier, CarryRoom
+from gaszoo.engine.carried.factors import to_masses
+from gaszoo.engine.carried.transport import Seen
 from gaszoo.engine.grid import Grid
 from gaszoo.engine.newton import solve_step
 from gaszoo.engine.overshoot import falls_below_air, traps_more_than_any
 from gaszoo.engine.reduction import System
 from gaszoo.engine.rows import offsets_in, record, stored_kg_s
-from gaszoo.engine.state import Snapshot, State, Step, copy_into, copy_state, load, new_states
+from gaszoo.engine.state import (
+    Snapshot,
+    State,
+    Step,
+    copy_into,
+    copy_state,
+    factors_size,
+    load,
+    new_states,
+)
 from gaszoo.engine.tangent import Tangent, new_tangent
 from gaszoo.engine.transient import ramp
-from gaszoo.jit import formula, inner, pick, spliced, streaming
+from gaszoo.jit import Index, formula, inner, pick, spliced, streaming
 from gaszoo.models.surrogate.correction.corrector import (
     Activations,
     Layers,
@@ -29,12 +41,26 @@ from gaszoo.models.surrogate.correction.corrector import (
 from gaszoo.models.surrogate.correction.features import set_features
 from gaszoo.models.surrogate.correction.signals import Trail, set_signals
 from gaszoo.models.surrogate.correction.stations import Stations
+from gaszoo.models.surrogate.roll_gas import (
+    Carrying,
+    approach_factors,
+    finish_gas,
+    keep_gas,
+    start_gas,
+    try_gas,
+)
 from gaszoo.models.surrogate.window import HISTORY_ROWS
 
 # If a half step fails, shorter ones are easier, and each is a good guess for the next.
 _SPEEDUPS = (1.0, 256.0, 64.0, 16.0, 4.0, 2.0, 1.0)
 # No correction makes an end give up more than this share of the gas that it holds.
 MOST_GIVEN_UP = 0.5
+# A half step is solved again until its densities are the gas's, to this share of the tolerance.
+_GAS_TOLERANCE = 0.03
+_GAS_PASSES = 8
+# Plain numbers would each compile their own copy of a function.
+FIRST_HALF: Index = np.int64(0)
+SECOND_HALF: Index = np.int64(1)
 
 
 class Tolerances(NamedTuple):
@@ -53,6 +79,7 @@ class Shared(NamedTuple):
     seconds: np.ndarray  # [H + T]
     is_corrected: np.ndarray  # [T]
     tolerances: Tolerances
+    gas_size: int  # of a state; 0 if nothing is carried
 
 
 class Case(NamedTuple):
@@ -78,6 +105,7 @@ class Tape(NamedTuple):
     predictions: State
     is_corrected: np.ndarray
     corrected_past: np.ndarray  # the densities that the second half step was solved again from
+    factors: np.ndarray  # [steps, 2 halves, n]
 
 
 class Room(NamedTuple):
@@ -93,12 +121,13 @@ def new_room(shared: Shared, rows_kept: int = 1, steps_kept: int = 1) -> Room:
     system = shared.system
     cells = system.grid.cells
     tape = Tape(
-        rows=new_states(system, HISTORY_ROWS + rows_kept),
+        rows=new_states(system, HISTORY_ROWS + rows_kept, gas_size=shared.gas_size),
         imbalance=np.zeros((HISTORY_ROWS + rows_kept, cells)),
         middles=new_states(system, steps_kept),
         predictions=new_states(system, steps_kept),
         is_corrected=np.zeros(steps_kept, bool),
         corrected_past=np.zeros((steps_kept, 2 * cells)),
+        factors=np.zeros((steps_kept, 2, factors_size(system.grid) if shared.gas_size else 0)),
     )
     return Room(
         tape=tape,
@@ -137,21 +166,104 @@ def half_step_rate(seconds: np.ndarray, row: int) -> float:
 
 
 @inner
+def half_step(shared: Shared, case: Case, room: Room, row: int, half: int, past: State) -> Step:
+    """The first or second after a row. Its commands stay in `room` until the next is asked for."""
+    factors = room.tape.factors[(row - HISTORY_ROWS + 1) % len(room.tape.factors), half]
+    ramp(case.setpoints[row], case.setpoints[row + 1], (half + 1) / 2, room.settings)
+    to_masses(shared.system.grid, factors, room.settings)
+    rate_per_s = half_step_rate(shared.seconds, row)
+    return Step(past, rate_per_s, room.settings, case.on[row], case.leaks[row], factors)
+
+
+@inner
 def roll(shared: Shared, case: Case, room: Room, outcome: Outcome) -> None:
     """Fill the rows of `outcome`, as far as they can be solved."""
+    _roll(shared, case, room, outcome, None)
+
+
+class SharedWithGas(NamedTuple):
+    plain: Shared
+    carrier: Carrier
+    counted: np.ndarray
+
+
+class CaseWithGas(NamedTuple):
+    plain: Case
+    sent: np.ndarray
+
+
+class RoomWithGas(NamedTuple):
+    plain: Room
+    carry: CarryRoom
+
+
+class OutcomeWithGas(NamedTuple):
+    plain: Outcome
+    seen: Seen
+
+
+@inner
+def roll_with_gas(
+    shared: SharedWithGas, case: CaseWithGas, room: RoomWithGas, outcome: OutcomeWithGas
+) -> None:
+    """`roll` for a temperature or a blend. Other networks need never compile it."""
+    gas = Carrying(shared.carrier, shared.counted, case.sent, room.carry, outcome.seen)
+    _roll(shared.plain, case.plain, room.plain, outcome.plain, gas)
+
+
+@inner
+def _roll(shared: Shared, case: Case, room: Room, outcome: Outcome, gas: Carrying | None) -> None:
     tape = room.tape
     for row in range(HISTORY_ROWS):
         load(shared.system, pick(case.history, row), pick(tape.rows, row))
-    copy_into(tape.imbalance[HISTORY_ROWS - 1], case.imbalance)
+    last: Index = np.int64(HISTORY_ROWS - 1)
+    copy_into(tape.imbalance[last], case.imbalance)
+    origin = pick(tape.rows, last)
+    on = case.on[last - 1]
+    at_rest = Step(origin, 0.0, room.settings, on, case.leaks[last - 1], tape.factors[0, 0])
+    start_gas(shared.system, gas, at_rest, last, 1 / half_step_rate(shared.seconds, last))
     outcome.solved_steps[0] = 0
     for step in range(len(outcome.rows)):
-        if not _advance(shared, case, room, step, outcome.rows[step]):
+        if not _advance(shared, case, room, gas, step, outcome.rows[step]):
             return
         outcome.solved_steps[0] = step + 1
 
 
+@inner
+def _solve_half(
+    shared: Shared,
+    case: Case,
+    room: Room,
+    gas: Carrying | None,
+    row: int,
+    half: int,
+    past: State,
+    state: State,
+) -> bool:
+    """Without the correction. With a carried gas, again until the gas and the flows agree."""
+    step = row - HISTORY_ROWS + 1
+    tolerances = shared.tolerances
+    tolerance = tolerances.predictor if shared.is_corrected[step] else tolerances.final
+    share = 1.0
+    last_misfit = np.inf
+    for turn in range(_GAS_PASSES):
+        approach_factors(gas, share, room.tape.factors[step % len(room.tape.factors), half])
+        solved = half_step(shared, case, room, row, half, past)
+        if not _solve(shared.system, solved, tolerance, state if turn else past, state, room):
+            return False
+        misfit = try_gas(shared.system, gas, solved, past, state, row, half)
+        if misfit < _GAS_TOLERANCE * tolerances.final:
+            break
+        # A much lighter gas takes so much more room that whole steps would swing.
+        share /= 2 if misfit > 0.7 * last_misfit else 1
+        last_misfit = misfit
+    return True
+
+
 @spliced
-def _advance(shared: Shared, case: Case, room: Room, step: int, written: np.ndarray) -> bool:
+def _advance(
+    shared: Shared, case: Case, room: Room, gas: Carrying | None, step: int, written: np.ndarray
+) -> bool:
     system = shared.system
     row = HISTORY_ROWS - 1 + step
     trail = trail_after(room.tape, row)
@@ -159,23 +271,19 @@ def _advance(shared: Shared, case: Case, room: Room, step: int, written: np.ndar
     end = state_at(trail.rows, row + 1)
     rate_per_s = half_step_rate(shared.seconds, row)
     is_corrected = shared.is_corrected[step]
-    tolerance = shared.tolerances.predictor if is_corrected else shared.tolerances.final
 
-    ramp(case.setpoints[row], case.setpoints[row + 1], 0.5, room.settings)
-    first_half = Step(now, rate_per_s, room.settings, case.on[row], case.leaks[row])
-    if not _solve(system, first_half, tolerance, now, trail.middle, room):
+    if not _solve_half(shared, case, room, gas, row, FIRST_HALF, now, trail.middle):
         return False
-
-    ramp(case.setpoints[row], case.setpoints[row + 1], 1.0, room.settings)
-    second_half = Step(trail.middle, rate_per_s, room.settings, case.on[row], case.leaks[row])
-    if not _solve(system, second_half, tolerance, trail.middle, trail.predicted, room):
+    keep_gas(gas)
+    if not _solve_half(shared, case, room, gas, row, SECOND_HALF, trail.middle, trail.predicted):
         return False
+    second_half = half_step(shared, case, room, row, SECOND_HALF, trail.middle)
 
     if is_corrected:
         find_extra(shared, case, room, step)
         past = corrected_past_after(room.tape, row)
         _withhold(system.grid, room.extra, rate_per_s, trail.middle.end_density, past.end_density)
-        corrected_half = Step(past, rate_per_s, room.settings, case.on[row], case.leaks[row])
+        corrected_half = half_step(shared, case, room, row, SECOND_HALF, past)
         is_solved = _solve(
             system, corrected_half, shared.tolerances.final, trail.predicted, end, room
         )
@@ -184,10 +292,13 @@ def _advance(shared: Shared, case: Case, room: Room, step: int, written: np.ndar
             second_half = corrected_half
         elif not _solve(system, second_half, shared.tolerances.final, trail.predicted, end, room):
             return False
+        try_gas(system, gas, second_half, trail.middle, end, row, SECOND_HALF)
     else:
         copy_state(end, trail.predicted)
     room.tape.is_corrected[step % len(room.tape.is_corrected)] = is_corrected
 
+    finish_gas(system, gas, second_half, end, row + 1, step + 1)
+    keep_gas(gas)
     record(system, second_half, end, written)
     imbalance = room.tape.imbalance[(row + 1) % len(room.tape.imbalance)]
     _finish_row(system.grid, second_half, end, imbalance, written)
@@ -205,7 +316,9 @@ def _solve(
         start = State(past.point_bar, past.end_bar, past.end_density, flow, *past[4:])
         is_solved = False
         for speedup in _SPEEDUPS:
-            shorter = Step(start, step.rate_per_s * speedup, step.settings, step.on, step.leaks)
+            shorter = Step(
+                start, step.rate_per_s * speedup, step.settings, step.on, step.leaks, step.factors
+            )
             is_solved = solve_step(system, shorter, tolerance, past, state, room.tangent)
             if not is_solved:
                 copy_state(state, past)
@@ -267,6 +380,10 @@ def _finish_row(grid: Grid, step: Step, end: State, imbalance: np.ndarray, row: 
         stored = stored_kg_s(grid, step, end, cell, cell) + stored_kg_s(grid, step, end, cell, far)
         imbalance[cell] = stored / 2
         held_more = bulge(end.end_density[cell], end.end_density[far])
+        if len(end.gas):
+            # Only the pressure's share of the difference follows a square root.
+            own = end.end_density[cell] / end.gas[cell], end.end_density[far] / end.gas[far]
+            held_more = bulge(own[0], own[1]) * (end.gas[cell] + end.gas[far]) / 2
         linepack[grid.lanes.pipe_of_cell[cell]] += (
             grid.coefficients[END_VOLUME_M3, cell] * held_more
         )

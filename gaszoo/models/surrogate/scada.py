@@ -19,6 +19,7 @@ from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.readings import SHORTEST_STEP_S, Logged, thinned
 from gaszoo.intake.record import read_record
 from gaszoo.intake.screening import Cause
+from gaszoo.intake.sent import with_sent
 from gaszoo.models.surrogate.intervals import Errors, with_measured
 from gaszoo.models.surrogate.module import Surrogate
 from gaszoo.models.surrogate.network_fit import ITERATIONS_PER_BATCH, NetworkFit
@@ -52,7 +53,8 @@ class Scada:
         known = model.calibration.offtakes
         shares = {user: known.get(user, 1.0) for user in unmetered_users(network, values)}
         self.offtakes = claim_offtakes(network, values, shares if self.has_readings else {})
-        _, self.commands, self.readings = read_record(network, values, self.times)
+        _, commands, self.readings = read_record(network, values, self.times)
+        self.commands = with_sent(network, commands, self.times[0], table)
         # Until the fit knows better, an unmetered user is like a typical metered one.
         flows = -self.commands.setpoints[:, self.offtakes.metered, FLOW].mean(axis=0)
         guess = np.median(flows) / flows.sum() if flows.sum() > 0 else 1.0

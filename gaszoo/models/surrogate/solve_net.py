@@ -6,20 +6,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gaszoo.elements.pipe import END_VOLUME_M3, FRICTION_ROWS
+from gaszoo.elements.pipe import END_VOLUME_M3, FRICTION_ROWS, HEAT_W_M3_K
 from gaszoo.engine import threads
+from gaszoo.engine.carried.carrier import carrier_for
+from gaszoo.engine.carried.transport import Seen, new_seen
 from gaszoo.engine.grid import Grid, build_grid
 from gaszoo.engine.reduction import system_for
-from gaszoo.engine.start import snapshots_from_rows
-from gaszoo.engine.state import Snapshot
 from gaszoo.models.surrogate.batch import NetworkBatch
 from gaszoo.models.surrogate.correction.commands import CommandEncoders
 from gaszoo.models.surrogate.correction.corrector import Corrector, layers_of
 from gaszoo.models.surrogate.correction.stations import stations_of
+from gaszoo.models.surrogate.first_gas import sent_in, start_of
 from gaszoo.models.surrogate.gate import gate_terms
 from gaszoo.models.surrogate.net import SurrogateNet
 from gaszoo.models.surrogate.rolling import (
     Batch,
+    BatchGas,
     Given,
     roll_on_cores,
     roll_on_gpu,
@@ -72,7 +74,16 @@ class SolveNet(SurrogateNet):
 
     def forward(self, window: Window) -> Tensor:  # type: ignore[override]
         """States [B, T, S], on the CPU."""
+        return self._rolled(window, *self.prepare(window))
+
+    def states_and_gas(self, window: Window) -> tuple[Tensor, Seen]:
+        """The states, and the gas [B, 1 + T] from the history's last row on."""
         batch, given = self.prepare(window)
+        states = self._rolled(window, batch, given)
+        nothing = new_seen(0, 0, 0, batch.size, 1 + batch.steps)
+        return states, nothing if batch.gas is None else batch.gas.seen
+
+    def _rolled(self, window: Window, batch: Batch, given: Given) -> Tensor:
         weights = self.corrector.weights(window.varied)
         if torch.is_grad_enabled() and any(part.requires_grad for part in (*given, *weights)):
             return roll_with_gradient(batch, given, weights)
@@ -121,14 +132,18 @@ class SolveNet(SurrogateNet):
         codes = varied.get("codes")
         if codes is None:
             codes = self.commands(network, stations, setpoints, window.on, dtype)
-        history = _history(window, grid)
+        sent = sent_in(window, grid)
+        history, last_rows = start_of(window, grid, sent)
+        gas = _batch_gas(window, grid, sent)
         given = Given(
             setpoints=setpoints,
             codes=codes.to(dtype),
             place_bar=varied.get("place_bar", torch.from_numpy(history.place_bar)),
             cell_flow=varied.get("cell_flow", torch.from_numpy(history.cell_flow)),
             inventory_kg=varied.get("inventory_kg", torch.from_numpy(history.inventory_kg)),
-            imbalance=varied.get("imbalance", torch.from_numpy(_imbalance(window, grid))),
+            imbalance=varied.get(
+                "imbalance", torch.from_numpy(_imbalance(network, grid, last_rows))
+            ),
             coefficients=coefficients,
             settings=settings,
         )
@@ -140,6 +155,7 @@ class SolveNet(SurrogateNet):
             seconds=np.ascontiguousarray(window.seconds, float),
             is_corrected=(spans_s >= _SHORTEST_CORRECTED_S) & self.learned,
             tolerances=_EXACT if window.is_exact else _QUICK,
+            gas_size=history.gas.shape[-1],
         )
         cases = Case(
             setpoints=_array(given.setpoints),
@@ -148,15 +164,14 @@ class SolveNet(SurrogateNet):
             if window.leaks is None
             else np.ascontiguousarray(window.leaks),
             codes=_array(given.codes),
-            history=Snapshot(
-                _array(given.place_bar),
-                _array(given.cell_flow),
-                history.equipment_flow,
-                _array(given.inventory_kg),
+            history=history._replace(
+                place_bar=_array(given.place_bar),
+                cell_flow=_array(given.cell_flow),
+                inventory_kg=_array(given.inventory_kg),
             ),
             imbalance=_array(given.imbalance),
         )
-        return Batch(network, shared, cases), given
+        return Batch(network, shared, cases, gas), given
 
     def contributions(self, window: Window) -> Tensor:
         """Sizes [2, T, nodes + links] of the gate's history and command terms, for one case."""
@@ -170,24 +185,32 @@ def _array(tensor: Tensor) -> np.ndarray:
 def _scaled(grid: Grid, coefficients: Tensor, log_factors: Tensor | None) -> Tensor:
     if log_factors is None:
         return coefficients
-    friction, volume = log_factors.exp()[:, grid.lanes.pipe_of_cell.astype(np.int64)]
+    friction, volume, *heat = log_factors.exp()[:, grid.lanes.pipe_of_cell.astype(np.int64)]
     factors = torch.ones_like(coefficients)
     factors[FRICTION_ROWS] = friction
     factors[END_VOLUME_M3] = volume
+    factors[HEAT_W_M3_K] = heat[0] if heat else 1.0
     return coefficients * factors
 
 
-def _history(window: Window, grid: Grid) -> Snapshot:
-    """[B, H, n]"""
-    if window.inside is None:
-        return snapshots_from_rows(window.network, grid, window.history)
-    return Snapshot(*(np.repeat(part[None], len(window.on), axis=0) for part in window.inside))
+def _batch_gas(window: Window, grid: Grid, sent: np.ndarray) -> BatchGas | None:
+    if not sent.size:
+        return None
+    carrier = carrier_for(window.network, grid.cell_km, sent.shape[-1])
+    counted = np.zeros(0, np.int8) if window.counted is None else window.counted
+    rows = len(window.seconds) - HISTORY_ROWS + 1
+    return BatchGas(
+        carrier,
+        counted,
+        sent,
+        new_seen(grid.nodes, carrier.channels, len(counted), len(sent), rows),
+    )
 
 
-def _imbalance(window: Window, grid: Grid) -> np.ndarray:
+def _imbalance(network: Network, grid: Grid, last_rows: np.ndarray) -> np.ndarray:
     """Each pipe's inflow less its outflow at the last row, shared among its cell ends."""
-    layout = layout_of(window.network)
+    layout = layout_of(network)
     pipe = grid.lanes.pipe_of_cell
-    gain = window.history[:, -1, layout.inflow] - window.history[:, -1, layout.outflow]
+    gain = last_rows[:, layout.inflow] - last_rows[:, layout.outflow]
     per_end = gain / (2 * np.bincount(pipe, minlength=gain.shape[1]))
     return per_end.take(pipe, axis=1)

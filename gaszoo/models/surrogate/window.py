@@ -11,8 +11,9 @@ import numpy as np
 from torch import Tensor
 
 from gaszoo.engine.state import Snapshot
-from gaszoo.network.layout import Commands, layout_of
+from gaszoo.network.layout import Commands, layout_of, no_leaks
 from gaszoo.network.network import Network
+from gaszoo.network.tracers import all_channels, widened
 
 HISTORY_ROWS = 4
 HORIZON_ROWS = 12
@@ -30,8 +31,14 @@ class Window:
     history: np.ndarray  # [B, H, S]
     truth: np.ndarray | None = None  # [B, T, S]
     leaks: np.ndarray | None = None  # [B, H + T, nodes]
-    log_factors: Tensor | None = None  # [2, pipes] on the file's friction and volume
+    sent: np.ndarray | None = None  # [B, H + T, actuators, channels]
+    counted: np.ndarray | None = None  # [S]
+    # [2 or 3, pipes] on the file's friction, volume and heat transfer
+    log_factors: Tensor | None = None
     inside: Snapshot | None = None  # [H, n] the history on the cells, where a replay gave it
+    gas: np.ndarray | None = (
+        None  # [H, n] or [B, H, n]: that part of `inside`, if it is known alone
+    )
     # Tensors to use in place of those of `rolling.Given` or the corrector, by their names there.
     varied: Mapping[str, Tensor] = field(default_factory=dict)
     is_exact: bool = False  # solve to the last digits, as a gradient's finite differences need
@@ -52,15 +59,35 @@ class Window:
             np.stack(history, dtype=float),
             None if truth is None else np.stack(truth, dtype=float),
             _stacked_leaks(network, commands),
+            _stacked_sent(network, commands),
+            next((np.array(case.counted[0]) for case in commands if case.counted.size), None),
         )
+
+    def commands(self, case: int) -> Commands:
+        """Those of one case."""
+        rows = len(self.seconds)
+        leaks = no_leaks(rows) if self.leaks is None else self.leaks[case]
+        commands = Commands(self.seconds, self.setpoints[case], self.on[case], leaks)
+        if self.sent is not None:
+            commands = commands._replace(sent=self.sent[case])
+        if self.counted is not None:
+            commands = commands._replace(counted=np.tile(self.counted, (rows, 1)))
+        return commands
 
     def shortened(self, steps: int) -> "Window":
         rows = HISTORY_ROWS + steps
         truth = None if self.truth is None else self.truth[:, :steps]
         setpoints, on = self.setpoints[:, :rows].copy(), self.on[:, :rows].copy()
         leaks = None if self.leaks is None else self.leaks[:, :rows]
+        sent = None if self.sent is None else self.sent[:, :rows]
         return replace(
-            self, seconds=self.seconds[:rows], setpoints=setpoints, on=on, leaks=leaks, truth=truth
+            self,
+            seconds=self.seconds[:rows],
+            setpoints=setpoints,
+            on=on,
+            leaks=leaks,
+            sent=sent,
+            truth=truth,
         )
 
 
@@ -69,6 +96,16 @@ def _stacked_leaks(network: Network, commands: Sequence[Commands]) -> np.ndarray
         return None
     none = np.zeros((len(commands[0].seconds), len(network.node)))
     return np.stack([case.with_leaks(none).leaks for case in commands])
+
+
+def _stacked_sent(network: Network, commands: Sequence[Commands]) -> np.ndarray | None:
+    channels = all_channels(*(case.sent.shape[-1] for case in commands))
+    if not channels:
+        return None
+    nothing = np.zeros((len(commands[0].seconds), layout_of(network).actuators, 0))
+    return np.stack(
+        [widened(case.sent if case.sent.size else nothing, channels) for case in commands]
+    )
 
 
 def subdivided(seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
