@@ -35,7 +35,7 @@ MISSING = {
     "B": _THREE_DEMANDS,
     "C": _THREE_DEMANDS + r"|^supply1\.calorific",
     "D": _THREE_DEMANDS + r"|^(?:station\d_outlet|user12)\.pressure_",
-    "E": r"\.pressure_|calorific",
+    "E": r"\.pressure_|\.gas_temperature_|calorific",
 }
 _COMMANDS = r"\.(?:set_(?!\w+_fraction)|demand_|supply_|open$|running$)"
 _RANDOM_HOURS, _ORIGINS_PER_NETWORK, _NODES_PER_ORIGIN = 360, 10, 10
@@ -51,10 +51,10 @@ class Record(NamedTuple):
 
 @lru_cache(maxsize=2)
 def paper_record(hours: int, seed: int) -> Record:
-    """Commands, pressures and calorific values, without compositions."""
+    """Commands, pressures, temperatures and calorific values, without compositions."""
     network, schedule = calorific_case(hours, seed)
     states = simulate(network, schedule, step_s=300).filter(
-        regex=rf"{_COMMANDS}|\.pressure_|\.calorific"
+        regex=rf"{_COMMANDS}|\.pressure_|\.gas_temperature_|\.calorific"
     )
     return Record(network, states, states)
 

@@ -21,7 +21,7 @@ _KINDS = {
     r"temperature_c$": AIR_TEMPERATURE,
     r"pressure": ANY._replace(least_spike=0.4, is_relative=True),
     r"(set_)?calorific|(\w+_)?g?cv(_|$)": _CALORIFIC,
-    r"open$|running$|set_|supply|\w*flow|injection|share_|\w+_fraction": ANY,
+    r"open$|running$|set_|supply|\w*flow|injection|share_|gas_temperature|\w+_fraction": ANY,
     r"": ANY._replace(least_spike=0.6, is_relative=True),
 }
 

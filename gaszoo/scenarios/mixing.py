@@ -31,6 +31,10 @@ _GASES = {
     "storage": (94.7033, 2.8915, 0.2603, 0.0417, 0.0500, 0.0161, 0.0123, 0.0505, 1.1112, 0.8620),
 }
 _CAPACITIES = {"supply1": 296, "supply2": 120, "lng": 212, "storage": 70}
+# Table 1 gives these beside the pressures that follow our stations, so their coolers keep them.
+_CELSIUS = {"supply1": 23.0, "supply2": 25.0, "lng": 15.0, "storage": 15.0}
+# The paper gives neither.
+_WALL = {"ground_temperature_c": 12.0, "heat_transfer_w_m2_k": 2.0}
 # How much each source's share of heavier hydrocarbons varies.
 _RICHNESS_SPREAD = {"supply1": 0.15, "supply2": 0.06, "lng": 0.12, "storage": 0.08}
 # Each line: its nodes, with users by number; each pipe's km; its bore in mm.
@@ -58,13 +62,18 @@ def _paper_network() -> Network:
         for nodes, lengths, bore_mm in _LINES
         for a, b, km in zip(nodes, nodes[1:], lengths, strict=False)
     ]
-    links = [link | {"id": f"pipe{number}"} for number, link in enumerate(links, 1)]
+    links = [link | _WALL | {"id": f"pipe{number}"} for number, link in enumerate(links, 1)]
     for station, source in (("station1", "supply1"), ("station2", "lng")):
-        links.append(
-            {"id": station, "kind": "compressor", "from": source, "to": f"{station}_outlet"}
-        )
+        ends = {"from": source, "to": f"{station}_outlet"}
+        cooler = {"outlet_temperature_c": _CELSIUS[source]}
+        links.append({"id": station, "kind": "compressor"} | ends | cooler)
     nodes = [
-        {"id": s, "kind": "source", "max_supply_nm3_h": 1e4 * most}
+        {
+            "id": s,
+            "kind": "source",
+            "max_supply_nm3_h": 1e4 * most,
+            "gas_temperature_c": _CELSIUS[s],
+        }
         for s, most in _CAPACITIES.items()
     ]
     nodes += [{"id": f"station{number}_outlet", "kind": "junction"} for number in (1, 2)]

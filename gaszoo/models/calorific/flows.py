@@ -16,6 +16,7 @@ from gaszoo.intake.columns import fill_slots, slots_of
 from gaszoo.intake.gaps import substituted, unread_share
 from gaszoo.intake.readings import Logged, thinned
 from gaszoo.intake.record import read_record
+from gaszoo.intake.sent import with_sent
 from gaszoo.models.calorific.series import continued
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
@@ -56,6 +57,7 @@ def commands_on_grid(
     on = past[:, slots_of(network).on]
     on[:, np.isnan(on).all(axis=0)] = 1.0
     commands = _completed(network, past, ahead, joined_times(times, later))
+    commands = with_sent(network, commands, times[-1], logged.table)
     past_s = commands.seconds[: len(past)]
     commands = commands.at(seconds)
 
