@@ -11,6 +11,7 @@ from filelock import FileLock
 import gaszoo
 from gaszoo.cli.main import main
 from gaszoo.operations.watch import watcher
+from gaszoo.results.status import Status
 from gaszoo.scenarios.case import Case
 from gaszoo.scenarios.faults import WornNetwork
 
@@ -120,13 +121,33 @@ def test_readings_that_come_after_their_commands_still_count(cycle, tripped):
 
 
 def test_a_row_that_the_monitor_refuses_and_a_bad_plan_are_reported(cycle, tripped):
-    record = tripped[1][:60].copy()
-    record.loc[record.index[40], "tie.open"] = 7
+    record = tripped[1][:24].copy()
+    record.loc[record.index[12], "tie.open"] = 7
     gaszoo.write_table(record, "in/0.csv")
     Path("in/plan.csv").write_text("time,town.demand_kg_s\n2030-01-01 00:00,3\n")
     status = cycle(future="in/plan.csv")
     assert status.time == record.index[-1] and len(status.forecast.point) == 12
-    assert any(problem.startswith("plan.csv: the plan is not used") for problem in status.problems)
+    assert re.match("Skipped 1 of the rows .* tie.open is 7", status.problems[0])
+    assert status.problems[1].startswith("plan.csv: the plan is not used")
+
+
+def test_a_file_of_local_times_grows_through_the_repeated_hour(cycle, tripped):
+    times = pd.date_range(end="2025-10-26 01:30", periods=20, freq="30min", tz="UTC", name="time")
+    record = tripped[1][:20].set_axis(times.tz_convert("Europe/Paris").tz_localize(None))
+    for rows in (18, 20):
+        record[:rows].to_csv("log.csv")
+        assert cycle(data="log.csv", timezone="Europe/Paris").time == times[rows - 1]
+
+
+def test_a_model_that_misses_the_meters_gives_no_all_clear(model, tripped):
+    network, record, _ = tripped
+    smooth = network.replace(links=network.links.assign(roughness_mm=None))
+    for given, misses in ((network, False), (smooth, True)):
+        monitor = gaszoo.Monitor(model, network=given)
+        monitor.update(record[:24])
+        status = Status(given)
+        status.observe(monitor)
+        assert ("Fine-tune" in status.caveat) == misses
 
 
 def test_it_waits_for_data_and_then_follows_it(model, tripped, folder, monkeypatch):

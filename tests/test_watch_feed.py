@@ -147,6 +147,19 @@ def test_files_with_other_columns_are_joined_and_a_rewritten_file_adds_its_rows(
     assert feed.rows.fillna(0).to_numpy().tolist() == [[7, 40.5], [8.5, 0]]
 
 
+@pytest.mark.parametrize("overlap", [0, 1, 2])
+def test_short_exports_in_local_time_keep_both_hours_when_the_clocks_go_back(tmp_path, overlap):
+    times = pd.date_range("2025-10-25 23:00", periods=8, freq="30min", tz="UTC", name="time")
+    local = times.tz_convert("Europe/Paris").tz_localize(None)
+    table = pd.DataFrame({"u.pressure_bar": [40.5 + row for row in range(8)]}, local)
+    feed = feed_of(tmp_path, timezone="Europe/Paris")
+    for row in range(8):
+        table[max(row - overlap, 0) : row + 1].to_csv(tmp_path / f"{row}.csv")
+        feed.poll()
+    assert feed.rows.index.tolist() == times.tolist()
+    assert feed.rows.to_numpy().tolist() == table.to_numpy().tolist()
+
+
 def test_rows_outlive_their_file_and_a_restart(tmp_path):
     folder = tmp_path / "exports"
     folder.mkdir()

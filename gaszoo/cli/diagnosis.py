@@ -17,6 +17,11 @@ def show_diagnosis(monitor: gaszoo.Monitor, options: Namespace) -> None:
     status = Status(monitor.network)
     status.observe(monitor)
     findings = status.findings
+    if status.meters.empty and findings.empty:
+        raise gaszoo.InputError(
+            f"{options.data}: it has no meter to hold the commands against; add measured "
+            "pressures, or the flows of the sources"
+        )
     if options.output:
         gaszoo.write_table(findings, options.output, index=False)
     if options.detectable and (sizes := status.detectable) is not None:
@@ -36,3 +41,5 @@ def show_diagnosis(monitor: gaszoo.Monitor, options: Namespace) -> None:
     if len(findings) > _MOST_FINDINGS:
         print(f"  and {len(findings) - _MOST_FINDINGS} more; --output writes them all")
     print(status.sensitivity())
+    if status.caveat:
+        print(status.caveat)

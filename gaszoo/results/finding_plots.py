@@ -48,7 +48,9 @@ def finding_label(found: Mapping[Hashable, Any]) -> str:
     if pd.isna(found["size"]):
         return f"leak near {element}" if kind == "leak" else f"meter {element} is faulty"
     size = f"{rounded(found['size'], 3)} {unit_label(found['unit'])}"
-    return f"leak near {element}: {size}" if kind == "leak" else f"meter {element} off by {size}"
+    if kind == "leak":
+        return f"leak near {element}: {size}"
+    return f"meter {element} {'drifts' if size.endswith('/day') else 'is off'} by {size}"
 
 
 def draw_findings(axes: Axes, network: Network, findings: pd.DataFrame) -> None:

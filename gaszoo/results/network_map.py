@@ -17,6 +17,8 @@ from gaszoo.results.map_layout import positions
 from gaszoo.results.plots import plain
 
 _MOST_LABELS = 40
+# On a larger map, outlines, valves and meters would hide the colours.
+_MOST_DETAILED_NODES = 500
 _NODE_MARKERS = {"source": ("s", 2.2), "user": ("o", 1.4), "junction": ("o", 0.35)}
 _DEVICE_MARKERS = {
     "compressor": ("^", "tab:purple"),
@@ -58,6 +60,7 @@ def draw_network(
     place = positions(network)
     segments = np.stack([place[network.link_from], place[network.link_to]], axis=1)
     size = _marker_size(network)
+    is_detailed = len(place) <= _MOST_DETAILED_NODES
     widths = np.nan_to_num(network.link["diameter_mm"], nan=400) / 250 * (size / 60) ** 0.3
     axes.add_collection(LineCollection(list(segments), colors="0.7", linewidths=widths, zorder=1))
     shown = np.full(len(place), np.nan) if values is None else values
@@ -76,13 +79,13 @@ def draw_network(
             plotnonfinite=True,
             zorder=3,
             edgecolors="0.2",
-            linewidths=0.4,
+            linewidths=0.4 * is_detailed,
         )
         if kind != "junction":
             axes.scatter([], [], 40, "0.6", marker=marker, label=kind)
     for kind, (marker, colour) in _DEVICE_MARKERS.items():
         middles = segments[network.link.of_kind(kind)].mean(axis=1)
-        if len(middles):
+        if len(middles) and (is_detailed or kind != "valve"):
             # A device has no length, so its nodes would hide one of their size.
             factor = 1 if kind == "valve" else 2.5
             _mark(axes, middles, s=factor * size, c=colour, marker=marker, zorder=2)
@@ -126,7 +129,7 @@ def ring_meters(axes: Axes, network: Network, meters: Sequence[str], blind: np.n
     size = _marker_size(network)
     elements = [name.rpartition(".")[0] for name in meters if ".pressure" in name.lower()]
     is_metered = np.isin(network.node["id"], elements)
-    if is_metered.any():
+    if is_metered.any() and len(place) <= _MOST_DETAILED_NODES:
         ring = {"facecolors": "none", "edgecolors": "tab:blue", "zorder": 4}
         _mark(axes, place[is_metered], s=3.5 * size, label="pressure meter", **ring)
     if blind.any():
@@ -139,7 +142,7 @@ def _mark(axes: Axes, spots: np.ndarray, **style: Any) -> None:
 
 
 def _marker_size(network: Network) -> float:
-    return float(np.clip(2500 / len(network.node), 4, 60))
+    return float(np.clip(2500 / len(network.node), 10, 60))
 
 
 def _legend(axes: Axes) -> None:

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.errors import name_some
+from gaszoo.intake.columns import to_slots
+from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 from gaszoo.results.finding_plots import rounded, still_open, unit_label
 from gaszoo.results.linepack import LinePack, linepack
@@ -15,6 +17,8 @@ from gaszoo.results.linepack import LinePack, linepack
 _FINDING_COLUMNS = ["kind", "element", "since", "noticed", "size", "unit"]
 _PRESSURE_KINDS = ["below_min_pressure", "above_max_pressure"]
 _MOST_LINES = 10
+# A model that misses a pressure meter by more than this, day in and day out, hides small faults.
+_POOR_FIT = 0.005
 
 
 @dataclass
@@ -95,12 +99,32 @@ class Status:
         found = still_open(self.findings)
         lines = [*self.problems]
         for row in found[:_MOST_LINES].itertuples():
-            lines.append(f"Finding: {row.kind} {row.element}, since {row.since:%Y-%m-%d %H:%M}")
+            what = f"{row.kind} {row.element}".strip()
+            lines.append(f"Finding: {what}, since {row.since:%Y-%m-%d %H:%M}")
         for row in self.warnings[:_MOST_LINES].itertuples():
             verb = "may cross" if pd.isna(row.time) else "crosses"
             lines.append(f"Warning: {row.node} {verb} its {str(row.limit).replace('_', ' ')}")
         counts = f"findings: {len(found)}, warnings: {len(self.warnings) + len(self.shortfalls)}"
         return [*lines, f"Data up to {self.time:%Y-%m-%d %H:%M}; {counts}"]
+
+    @cached_property
+    def caveat(self) -> str:
+        """Why findings may be missing, if there is a reason beyond the noise of the meters."""
+        if self.meters.empty or self.meters.xs("measured", axis=1, level=1).isna().all(axis=None):
+            return "There are no meter readings to hold the commands against."
+        measured, modelled = (
+            to_slots(self.network, self.meters.xs(side, axis=1, level=1))
+            for side in ("measured", "modelled")
+        )
+        ratio = (measured / modelled)[:, layout_of(self.network).pressure]
+        misfit = pd.DataFrame(np.abs(ratio - 1), columns=self.network.node["id"]).median()
+        misfit = misfit.drop(self.findings["element"], errors="ignore").dropna()
+        if misfit.empty or misfit.max() < _POOR_FIT:
+            return ""
+        return (
+            f"The model misses the pressure at {misfit.idxmax()} by {100 * misfit.max():.1f}%, so "
+            "smaller faults may pass unseen. Fine-tune it on a sound record."
+        )
 
     def sensitivity(self) -> str:
         """In a sentence or two, how small a leak this metering would notice, and where none."""

@@ -20,7 +20,7 @@ from gaszoo.results.finding_plots import still_open, unit_label
 from gaszoo.results.linepack import LinePack
 from gaszoo.results.network_map import caption, draw_network
 from gaszoo.results.page import paragraph, picture, table_html
-from gaszoo.results.plots import time_axis
+from gaszoo.results.plots import plain, time_axis
 from gaszoo.results.status import Status
 
 _MOST_ROWS = 15
@@ -45,7 +45,7 @@ main > *, .stack { min-width: 0; overflow-wrap: anywhere }
 .good { border-color: #2e7d32 } .watch { border-color: #d97706; background: #fffbeb }
 .bad { border-color: #c62828; background: #fef2f2 } .quiet { color: #59636e; font-size: 13px }
 .alarm { background: #c62828; color: white; font-weight: 600; padding: 10px 14px; margin: 0 }
-img { display: block; width: 100% } .wide { overflow-x: auto }
+img { display: block; width: 100%; margin-top: 8px } .wide { overflow-x: auto }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 th, td { border-bottom: 1px solid #e5e7eb; padding: 3px 14px 3px 0; text-align: left }
 th, td { overflow-wrap: normal; vertical-align: top }
@@ -118,8 +118,9 @@ class StatusPage:
 def write_diagnosis(status: Status, path: PathLike) -> None:
     """The page of a whole record: its findings, blind spots, and meters beside the model."""
     parts = [
-        _group("pair", _section("Findings", _findings(status)), _map(status)),
-        _group("pair", _sensitivity(status), _linepack(status)),
+        _section("Findings", _findings(status)),
+        _group("pair", _map(status), _sensitivity(status)),
+        _linepack(status),
         _meters(status, _REPORTED_METERS),
     ]
     _write(path, "Diagnosis", status, parts)
@@ -163,8 +164,9 @@ def _age_text(age_s: float) -> str:
 
 def _read_at_s(status: Status) -> float:
     """Since 1970. A time without a zone is taken to be this computer's."""
-    assert status.last_reading is not None
-    return status.last_reading.floor("s").to_pydatetime().timestamp()
+    read_at = status.last_reading
+    assert read_at is not None
+    return time.mktime(read_at.timetuple()) if read_at.tz is None else read_at.timestamp()
 
 
 def _age_s(status: Status) -> float:
@@ -210,8 +212,8 @@ def _findings_tile(status: Status, is_old: bool) -> str:
     kinds = still_open(status.findings)["kind"]
     if len(kinds):
         return _tile("Findings", str(len(kinds)), ", ".join(kinds.unique()), "bad")
-    if status.last_reading is None:
-        return _tile("Findings", "Unknown", "There are no meters to check.", "watch")
+    if status.caveat:
+        return _tile("Findings", "Uncertain", "None, but the model could miss them.", "watch")
     return _tile("Findings", "None", "Nothing was found amiss.", "" if is_old else "good")
 
 
@@ -241,6 +243,10 @@ def _linepack_tile(status: Status) -> str:
     note = f"{linepack.usable:,.0f} t usable"
     if np.isnan(linepack.usable):
         note = "No minimum is stated, so what is usable is unknown."
+    elif len(by_zone := linepack.zones["usable_t"].dropna()) > 1:
+        # Gas in one zone does not help the next.
+        tightest = (by_zone / linepack.zones["linepack_t"]).idxmin()
+        note += f"; {by_zone[tightest]:,.0f} t in the tightest zone, {tightest}"
     return _tile("Line pack", f"{linepack.total:,.0f} t", note)
 
 
@@ -266,8 +272,9 @@ def _live_sections(status: Status) -> str:
 
 def _findings(status: Status) -> str:
     findings = status.findings
+    caveat = paragraph(status.caveat, "tile watch") if status.caveat else ""
     if findings.empty:
-        return paragraph("None.")
+        return paragraph("None.") + caveat
     # Open ones first, of those the leaks, and then the latest.
     found = findings.to_dict("records")[::-1]
     found.sort(key=lambda row: (pd.notna(row.get("until")), row["kind"] != "leak"))
@@ -282,7 +289,7 @@ def _findings(status: Status) -> str:
         parts.append(_group("finding" + " ended" * has_ended, content))
     if len(found) > _MOST_ROWS:
         parts.append(paragraph(f"and {len(found) - _MOST_ROWS} more, in the table", "quiet"))
-    return "".join(parts)
+    return "".join(parts) + caveat
 
 
 def _warnings(status: Status) -> str:
@@ -293,8 +300,8 @@ def _warnings(status: Status) -> str:
         shown = {
             "node": warnings["node"],
             "limit": warnings["limit"].map({"min_pressure": "minimum", "max_pressure": "maximum"}),
-            "of, bar": warnings["limit_bar"],
-            "worst, bar": warnings["worst_bar"],
+            "bar": warnings["limit_bar"],
+            "worst": warnings["worst_bar"],
             "crosses": warnings["time"],
             "earliest": warnings["earliest"],
         }
@@ -377,13 +384,21 @@ def _linepack(status: Status) -> str:
 
 
 def _linepack_figure(linepack: LinePack) -> Figure:
-    course = linepack.over_time[["linepack_t", "usable_t"]].dropna(axis=1)
+    """The total ahead, and the usable gas of the zones that have the smallest share of it."""
+    course = linepack.over_time
+    zones = linepack.zones
+    tightest = (zones["usable_t"] / zones["linepack_t"]).dropna().nsmallest(_MOST_WARNED).index
     figure = pyplot.figure(figsize=(8.5, 3), layout="constrained")
-    for number, name in enumerate(course, 1):
-        axes = figure.add_subplot(1, course.shape[1], number)
-        axes.plot(course[name], color="tab:orange")
+    panels = figure.subplots(1, 1 + (len(tightest) > 0), squeeze=False)[0]
+    panels[0].plot(course["linepack_t"], color="tab:orange")
+    for zone in tightest:
+        panels[1].plot(course[f"{zone}.usable_t"])
+    if len(tightest):
+        panels[1].legend(panels[1].lines, [plain(zone) for zone in tightest], frameon=False)
+        panels[1].set_ylim(bottom=0)
+    for axes, title in zip(panels, ("line pack ahead, t", "usable, t"), strict=False):
         time_axis(axes, pd.DatetimeIndex(course.index), most_ticks=5)
-        axes.set_title("usable, t" if name == "usable_t" else "line pack ahead, t", fontsize=10)
+        axes.set_title(title, fontsize=10)
     return figure
 
 

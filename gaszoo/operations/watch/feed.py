@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gaszoo.errors import InputError
@@ -55,7 +56,7 @@ class Feed:
         known = len(tables)
         latest = self.rows.index[-1] if known else self.settled
         for path in paths:
-            table = self._new_rows(path, latest)
+            table = self._new_rows(path, latest, tables)
             if table is not None and len(table):
                 tables.append(table)
                 latest = table.index[-1] if latest is None else max(latest, table.index[-1])
@@ -137,7 +138,9 @@ class Feed:
                     continue
         return sorted(filter(Path.is_file, written), key=lambda path: (written[path], path.name))
 
-    def _new_rows(self, path: Path, latest: pd.Timestamp | None) -> pd.DataFrame | None:
+    def _new_rows(
+        self, path: Path, latest: pd.Timestamp | None, known: list[pd.DataFrame]
+    ) -> pd.DataFrame | None:
         export = self._exports[path.name]
         try:
             if not export.is_due(path):
@@ -147,6 +150,8 @@ class Feed:
             if table is None:
                 return None
             table = _in_zone_of(table, latest)
+            if self._reading.get("timezone"):
+                table = _in_second_hour(table, known)
         except (InputError, OSError) as error:
             why = error.strerror if isinstance(error, OSError) else str(error)
             export.problem = f"skipped, as {str(why).removeprefix(f'{path}: ')}"
@@ -185,6 +190,22 @@ def _in_zone_of(table: pd.DataFrame, other: pd.Timestamp | None) -> pd.DataFrame
     if (table.index[0].tz is None) != (other.tz is None):
         raise InputError("it and the other rows must both have a time zone, or neither")
     return table if other.tz is None else table.tz_convert(other.tz)
+
+
+def _in_second_hour(table: pd.DataFrame, known: list[pd.DataFrame]) -> pd.DataFrame:
+    """When the clocks go back, a short export cannot say which of the two hours it is from.
+
+    It is from the second if earlier exports gave other values for the first.
+    """
+    times = pd.DatetimeIndex(table.index)
+    second = times.tz_localize(None).tz_localize(times.tz, ambiguous=np.zeros(len(times), bool))
+    may_move = (second != times) & ~second.isin(times)
+    if not may_move.any():
+        return table
+    differs = np.zeros(len(times), bool)
+    for earlier in known:
+        differs |= ((earlier.reindex_like(table) - table).abs() > 0).any(axis=1).to_numpy()
+    return table.set_axis(times.where(~(may_move & differs), second)).sort_index()
 
 
 def _lies_ahead(table: pd.DataFrame, latest: pd.Timestamp | None) -> pd.Series:

@@ -180,9 +180,13 @@ class Watcher:
         rows = self._feed.rows
         if len(rows):
             is_settled = rows.index <= rows.index[-1] - REVISABLE
-            self._take(monitor, rows[is_settled])
+            refused = _give(monitor, rows[is_settled])
             self._keep(monitor)
-            self._take(monitor, rows[~is_settled])
+            refused += _give(monitor, rows[~is_settled])
+            if refused:
+                first, why = refused[0]
+                count = sum(len(times) for times, _ in refused)
+                self._problems.append(f"Skipped {count} of the rows from {first[0]} on: {why}")
         status = Status(self._network, step=_usual_step(rows))
         if monitor.time is None:
             return status
@@ -197,31 +201,13 @@ class Watcher:
     def _keep(self, monitor: Monitor) -> None:
         """The monitor goes first: after a kill between the two, rows are only read again."""
         try:
-            if monitor.time != self._feed.settled:
+            # Before its first estimate, a monitor has not checked its rows.
+            if monitor.last_reading is not None and monitor.time != self._feed.settled:
                 monitor.save(self._output / MONITOR_FILE)
                 self._feed.settle(monitor.time)
             self._feed.save(self._output / PENDING_FILE)
         except InputError as error:
             self._problems.append(str(error))
-
-    def _take(self, monitor: Monitor, rows: pd.DataFrame) -> None:
-        """Give the monitor all the rows that it will take, halving any that it refuses."""
-        least = max(len(rows) // _MOST_PIECES, 1)
-        refused: list[tuple[pd.DataFrame, InputError]] = []
-        pieces = [rows] if len(rows) else []
-        while pieces:
-            piece = pieces.pop()
-            try:
-                monitor.update(piece.dropna(axis=1, how="all"))
-            except InputError as error:
-                if len(piece) > least:
-                    pieces += [piece[len(piece) // 2 :], piece[: len(piece) // 2]]
-                else:
-                    refused.append((piece, error))
-        if refused:
-            first, why = refused[0]
-            count = sum(len(piece) for piece, _ in refused)
-            self._problems.append(f"Skipped {count} of the rows from {first.index[0]} on: {why}")
 
     def _forecast(self, monitor: Monitor, now: pd.Timestamp) -> NetworkForecast | None:
         if self._plan.path is not None:
@@ -235,6 +221,23 @@ class Watcher:
         except InputError as error:
             self._problems.append(f"There is no forecast: {error}")
             return None
+
+
+def _give(monitor: Monitor, rows: pd.DataFrame) -> list[tuple[pd.Index, str]]:
+    """Give the monitor all the rows that it will take, by halving. Returns the others, and why."""
+    least = max(len(rows) // _MOST_PIECES, 1)
+    refused = []
+    pieces = [rows] if len(rows) else []
+    while pieces:
+        piece = pieces.pop()
+        try:
+            monitor.update(piece.dropna(axis=1, how="all"))
+        except InputError as error:
+            if len(piece) > least:
+                pieces += [piece[len(piece) // 2 :], piece[: len(piece) // 2]]
+            else:
+                refused.append((piece.index, str(error).removeprefix("rows: ")))
+    return refused
 
 
 def _usual_step(rows: pd.DataFrame) -> pd.Timedelta:
