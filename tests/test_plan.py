@@ -211,3 +211,30 @@ def test_gaslib_39_says_what_binds_and_runs_in_full_in_its_own_unit(data):
     plan = gaszoo.plan_nomination(net, file, flow_unit="1000m_cube_per_hour")
     replayed(net, plan)
     assert plan.scale == 1
+
+
+def test_sources_give_the_fuel_of_a_compressor_on_top():
+    net = station(heat_rate_kj_kwh=12_000)
+    plan = gaszoo.plan_nomination(net, flows(s=75, u=75))
+    state = replayed(net, plan)
+    assert plan.scale == 1 and not plan.binding["holds_back"].any()
+    assert state["k.fuel_kg_s"] > 0.01
+    assert state["s.injection_kg_s"] == approx(75 + state["k.fuel_kg_s"])
+
+
+@pytest.mark.parametrize(("bypass", "outlet_bar"), [(1, 60), (0, 58)])
+def test_a_regulator_s_losses_count_unless_its_bypass_spares_them(bypass, outlet_bar):
+    gate = link("r", "regulator", "s", "j", bypass=bypass, inlet_pressure_loss_bar=2)
+    net = network([gate, pipe("p", "j", "u")], s=between(1, 60), u=between(50, 60))
+    state = replayed(net, gaszoo.plan_nomination(net, flows(u=200)))
+    assert state["u.delivered_kg_s"] == approx(most_kg_s(outlet_bar, 50), rel=2e-3)
+
+
+def test_a_store_gives_no_more_than_lasts_the_day():
+    store = {"kind": "storage", "working_gas_kg": 1e7, "inventory_kg": 864e3}
+    net = network([pipe("a", "s1", "u"), pipe("b", "s2", "u")], s2=store)
+    plan = gaszoo.plan_nomination(net, flows(s1=10, s2=20, u=30))
+    states = gaszoo.simulate(net, plan.schedule)
+    assert gaszoo.find_violations(net, states).empty
+    assert states["s2.injection_kg_s"].to_numpy() == approx(10, rel=0.01)
+    assert plan.binding[["element", "limit"]].to_numpy().tolist() == [["s2", "max_supply"]]

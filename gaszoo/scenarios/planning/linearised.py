@@ -24,8 +24,10 @@ _LOW_COST = 3e-4
 _LEVEL_COST = 1e-4
 # Flows may circle, as through a compressor and back, but never this far beyond the nomination.
 _MOST_FLOW_SHARE = 1.5
-# Where it costs no gas, pressures stay this far inside their limits, as shares of the maximum.
+# Where it costs no gas, pressures stay this far inside their limits, and above the air's, as shares
+# of their zone's maximum.
 _ROOM_SHARES = (0.15, 0.03)
+_OVER_AIR_SHARE = 0.4
 # A price below this, for a whole unit of the limit, is one of comfort and not of gas.
 _LEAST_PRICE = 0.5
 NO_LOSS = 1e-4
@@ -256,8 +258,9 @@ class _Step:
         problem = self.problem
         physics = problem.physics
         gauge_bar = problem.per_zone(problem.max_bar - problem.network.air_bar, "min")
+        over_air_bar = problem.network.air_bar + _OVER_AIR_SHARE * gauge_bar
         roomy_bar = (
-            problem.min_bar + _ROOM_SHARES[0] * gauge_bar,
+            np.maximum(problem.min_bar + _ROOM_SHARES[0] * gauge_bar, over_air_bar),
             problem.max_bar - _ROOM_SHARES[1] * gauge_bar,
         )
         costs = np.full(len(gauge_bar), _TIGHT_COST)

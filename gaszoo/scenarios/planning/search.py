@@ -26,15 +26,22 @@ from gaszoo.scenarios.planning.switches import conditions_at
 _FIRST_SPEEDS_M_S = (3.0, 1.5, 0.75)
 _DECIDING_M_S = 0.3
 _FIRST_COSTS = (3e-2, 1e-2)  # of the misfit of being off, and of being on
-_COST_GROWTH = 3.0
-_DECIDING_STEPS = 40
+# Each step raises every switch's cost, or the trouble would only move to the next cheap one.
+_COST_GROWTH = 1.2
+_TORN_COST_GROWTH = 3.0
+_DECIDING_STEPS = 70
 _SETTLING_STEPS = 25
-_TRIES = 6
+_TRIES = 8
+# It stops after this many tries in a row that save less than this share of the cost.
+_IDLE_TRIES = 2
+_WORTHWHILE_SHARE = 0.05
 _MOST_FREE_SWITCHES = 60
 # Beyond this, one mixed-integer program can take minutes.
 _MOST_LINKS_TO_IMPROVE = 2000
 _FITTING = 1e-7
+_NEAR_SHARE = 1e-2
 _SETTLED_SHARE = 1e-5
+_SETTLED_MISFIT = 1e-4
 _STILL_SHARE = 1e-5
 
 
@@ -62,7 +69,7 @@ class Search:
             best = self._improved(self._settled(best.point))
         return best
 
-    def with_room(self, point: Point, margin_share: float, flow_share: float = 1.0) -> Outcome:
+    def with_room(self, point: Point, margin_share: float, flow_share: float) -> Outcome:
         """The same switches, with pressures away from their limits where that costs no gas."""
         self.bounds = self.problem.bounds(margin_share)
         return self._settled(point, wants_room=True, flow_share=flow_share)
@@ -97,16 +104,14 @@ class Search:
             is_on = np.where(off_cost == on_cost, point.is_on, on_cost < off_cost)
             point = point._replace(is_on=is_on)
             is_torn = misfit.all(axis=0)
-            if not is_torn.any() and self._is_near(outcome):
+            if not is_torn.any() and self._law_error(point) < _NEAR_SHARE:
                 break
             chosen = is_on.astype(int), switches
-            costs[chosen] = np.minimum(costs[chosen] * _COST_GROWTH**is_torn, STRICT_COST)
+            costs[chosen] *= _TORN_COST_GROWTH**is_torn
+            costs = np.minimum(_COST_GROWTH * costs, STRICT_COST)
             outcome = self._step(point, misfit_costs=costs[chosen], least_m_s=_DECIDING_M_S)
             point = outcome.point
         return point
-
-    def _is_near(self, outcome: Outcome) -> bool:
-        return self._law_error(outcome.point) < 1e-2
 
     def _law_error(self, point: Point) -> float:
         """The worst pipe's error in potential, as a share of its zone's range."""
@@ -119,40 +124,46 @@ class Search:
         error = np.abs(outlet - point.potential[network.link_to[pipes]])
         return float((error / problem.span[inlets]).max(initial=0))
 
-    def _settled(self, point: Point, **aims: Any) -> Outcome:
+    def _settled(self, point: Point, wants_room: bool = False, flow_share: float = 1.0) -> Outcome:
         """The best state under these switches."""
-        problem = self.problem
-        moves = _Moves(problem)
+        moves = _Moves(self.problem)
         for _ in range(_SETTLING_STEPS):
             watched = self.is_watched.copy()
-            outcome = self._step(point, moves_kg_s=moves.kg_s, **aims)
+            outcome = self._step(
+                point, moves_kg_s=moves.kg_s, wants_room=wants_room, flow_share=flow_share
+            )
             moves.follow(point, outcome.point)
             point = outcome.point
             is_missed = (self._crossed_bar(point) > 0) & ~watched
-            misfit = conditions_at(problem, point, aims.get("wants_room", False)).misfit(
-                problem, point
-            )
-            is_fitting = np.choose(point.is_on, misfit - outcome.misfit).max(initial=0) < 1e-4
-            is_fitting &= (
-                abs(problem.fuel_kg_s(point) - outcome.fuel_kg_s)
-                < _SETTLED_SHARE * problem.total_kg_s
-            )
-            if self._law_error(point) < _SETTLED_SHARE and is_fitting and not is_missed.any():
+            if not is_missed.any() and self._is_exact(outcome, wants_room):
                 break
         return outcome
+
+    def _is_exact(self, outcome: Outcome, is_strict: bool) -> bool:
+        """Whether the laws themselves hold where their tangents led."""
+        problem = self.problem
+        point = outcome.point
+        misfit = conditions_at(problem, point, is_strict).misfit(problem, point)
+        misfit_error = np.choose(point.is_on, misfit - outcome.misfit).max(initial=0)
+        fuel_error = abs(problem.fuel_kg_s(point) - outcome.fuel_kg_s) / problem.total_kg_s
+        flow_error = max(self._law_error(point), fuel_error)
+        return misfit_error < _SETTLED_MISFIT and flow_error < _SETTLED_SHARE
 
     def _improved(self, best: Outcome) -> Outcome:
         if len(self.problem.network.link) > _MOST_LINKS_TO_IMPROVE or not len(best.point.is_on):
             return best
         latest = best
+        idle_tries = 0
         for _ in range(_TRIES):
-            if self._cost(best) < NO_LOSS:
+            if self._cost(best) < NO_LOSS or idle_tries == _IDLE_TRIES:
                 break
             is_free = self._suspects(latest)
             tried = self._step(latest.point, is_free=is_free, least_m_s=_DECIDING_M_S)
             if (tried.point.is_on == latest.point.is_on).all():
                 break
             latest = self._settled(tried.point)
+            has_saved = self._cost(latest) < (1 - _WORTHWHILE_SHARE) * self._cost(best)
+            idle_tries = 0 if has_saved else idle_tries + 1
             best = min(best, latest, key=self._cost)
         return best
 
