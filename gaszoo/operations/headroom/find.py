@@ -78,6 +78,8 @@ def headroom(
         raise InputError(f"probability is {probability}, but must be from 0.5 to below 1")
     layout = layout_of(network)
     terminals = _chosen(elements, layout.terminal_ids, "a user or source")
+    if not len(terminals):
+        raise InputError("elements is empty; name a user or source, or leave it out")
     switches = np.r_[layout.device_ids[: layout.regulators.stop], layout.device_ids[layout.valves]]
     losable = np.r_[layout.terminal_ids[layout.sources], switches]
     lost = _chosen(outages, losable, "a source, compressor, regulator or valve")
