@@ -177,6 +177,13 @@ def test_a_wrong_table_gets_one_message_with_its_file(tmp_path, text, message):
         gaszoo.plan_nomination(FORK, tmp_path / "day.csv")
 
 
+def test_a_user_whose_flow_is_lost_is_named(tmp_path):
+    (tmp_path / "day.csv").write_text("id,flow_kg_s\ns,10\nu,#N/A\n")
+    assert "No flow is given for u;" in " ".join(
+        gaszoo.plan_nomination(LINE, tmp_path / "day.csv").notes
+    )
+
+
 def test_the_command_plans_a_table(tmp_path, capsys):
     gaszoo.write_network(LINE, tmp_path / "net")
     (tmp_path / "day.csv").write_text("id,flow_kg_s,min_pressure_barg\nu,200,49\n")

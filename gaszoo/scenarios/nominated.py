@@ -24,6 +24,7 @@ class Nominated(NamedTuple):
         inflow_kg_s: As nominated, and 0 where nothing is.
         balanced_kg_s: The same, with the sources of each connected part making up what is taken.
         is_free: The sources with no nomination, where they are needed for that.
+        blank_users: The ids of the users with no nomination.
     """
 
     network: Network
@@ -32,6 +33,7 @@ class Nominated(NamedTuple):
     is_free: np.ndarray
     min_bar: np.ndarray
     max_bar: np.ndarray
+    blank_users: np.ndarray
 
     @classmethod
     def of(cls, network: Network, nomination: pd.DataFrame) -> "Nominated":
@@ -42,9 +44,12 @@ class Nominated(NamedTuple):
         if (is_crossed := min_bar > max_bar).any():
             crossed = name_some(network.node["id"][is_crossed])
             raise InputError(f"{crossed}: the least pressure is above the most")
-        given_kg_s = table["inflow_kg_s"].to_numpy()[layout_of(network).terminals]
+        layout = layout_of(network)
+        given_kg_s = table["inflow_kg_s"].to_numpy()[layout.terminals]
         balanced_kg_s, is_free = _balanced(network, given_kg_s)
-        return cls(network, np.nan_to_num(given_kg_s), balanced_kg_s, is_free, min_bar, max_bar)
+        blank_users = layout.terminal_ids[np.isnan(given_kg_s) & (layout.terminal_sign < 0)]
+        inflow_kg_s = np.nan_to_num(given_kg_s)
+        return cls(network, inflow_kg_s, balanced_kg_s, is_free, min_bar, max_bar, blank_users)
 
     def changes(self, state: np.ndarray) -> pd.DataFrame:
         """Per source and user: what it was to inject or take, and what it does in this state."""

@@ -21,12 +21,12 @@ from gaszoo.scenarios.nominated import Nominated, delivered_share, describe_chan
 from gaszoo.scenarios.nomination_table import read_nomination_cells
 from gaszoo.scenarios.planning.binding import binding_limits, describe_binding
 from gaszoo.scenarios.planning.controls import commands_for
-from gaszoo.scenarios.planning.problem import MARGIN_SHARE, Problem
+from gaszoo.scenarios.planning.problem import Problem
 from gaszoo.scenarios.planning.search import Search
 
-# Where the simulator finds a limit crossed, the plan is made again further inside the limits:
-# the margin on pressures, and the share of each capacity that is used.
-_MARGINS = ((MARGIN_SHARE, 1.0), (MARGIN_SHARE, 1 - 2e-5), (20 * MARGIN_SHARE, 1 - 2e-3))
+# Where the simulator finds a limit crossed, the plan is made again, with the next of these shares
+# of each capacity. A source that is exactly at its most cannot hold a pressure.
+_FLOW_SHARES = (1.0, 1 - 2e-5, 1 - 2e-4, 1 - 2e-3)
 _UNITLESS = (
     "The file's flows have no unit, and so are in m3/s. If they are in 1000 m3/h, as GasLib-39's "
     "are, give flow_unit (--flow-unit) 1000m_cube_per_hour."
@@ -95,6 +95,8 @@ def plan_nomination(
     notes.append(describe_binding(binding))
     if table.attrs.get("lacks_unit") and scale < 1:
         notes.append(_UNITLESS)
+    if len(nominated.blank_users):
+        notes.append(f"No flow is given for {name_some(nominated.blank_users)}; they take none.")
     fuel_kg_s = checked.state[layout_of(network).fuel].sum()
     if fuel_kg_s > 0:
         notes.append(f"Compressors burn {fuel_kg_s:.3g} kg/s, which sources give on top.")
@@ -132,9 +134,10 @@ def _checked_plan(problem: Problem, time: pd.DatetimeIndex) -> _Checked:
     search = Search(problem)
     point = search.best().point
     tried = []
-    for margins in _MARGINS:
-        roomy = search.with_room(point, *margins)
-        commands = commands_for(problem, roomy.point)
+    for flow_share in _FLOW_SHARES:
+        roomy = search.with_room(point, flow_share)
+        point = roomy.point
+        commands = commands_for(problem, point)
         try:
             state = run(network, grid, commands).states[0]
         except SolveError:
@@ -143,6 +146,7 @@ def _checked_plan(problem: Problem, time: pd.DatetimeIndex) -> _Checked:
         tried.append(_Checked(commands, state, violations, roomy.binding))
         if len(violations) <= search.given_up:
             break
+        search.allow_for(point, state[problem.layout.pressure])
     if not tried:
         raise SolveError("no settings were found under which the nomination has a steady state")
     return min(tried, key=lambda checked: len(checked.violations))

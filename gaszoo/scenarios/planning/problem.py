@@ -17,7 +17,7 @@ _TOP_PER_MIN = 1.5
 _UNSTATED_MIN_SHARE = 0.45
 _ABOVE_AIR_SHARE = 1e-3
 # Of a zone's range of potential: what is left for the error of taking each pipe in one piece.
-MARGIN_SHARE = 2e-4
+_MARGIN_SHARE = 2e-4
 _PASSIVE = ("pipe", "short_pipe", "resistor")
 
 
@@ -102,14 +102,14 @@ class Problem:
         """Per node, the "min" or "max" of these values over its zone."""
         return pd.Series(values).groupby(self.zone).transform(how).to_numpy()
 
-    def bounds(self, margin_share: float = MARGIN_SHARE) -> np.ndarray:
+    def bounds(self) -> np.ndarray:
         """[2, nodes]: the least and the most potential, a margin inside the limits."""
         low = self.physics.potential(self.min_bar)
         high = self.physics.potential(self.max_bar)
         site = self.network.components(self.network.link["kind"] == "short_pipe")
         at_site = pd.DataFrame({"low": low, "high": high}).groupby(site)
         between = at_site["high"].transform("min") - at_site["low"].transform("max")
-        margin = np.minimum(margin_share * self.span, between.to_numpy() / 2).clip(min=0)
+        margin = np.minimum(_MARGIN_SHARE * self.span, between.to_numpy() / 2).clip(min=0)
         return np.stack([low + margin, high - margin])
 
     def fuel_shares(self, point: Point) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The switches and steady state that carry most of a nomination, by a series of linear programs.
 
 First each switch may be partly on and partly off, at a cost that rises until it is one or the
-other. Then, while gas is still cut, a mixed-integer program tries the switches that cost most.
+other. Then, while gas is still cut, a mixed-integer program tries the switches that cost most,
+or on a large network the first stage is repeated from where it ended.
 The result is a good plan, and not proved to be the best.
 """
 
@@ -23,7 +24,7 @@ from gaszoo.scenarios.planning.linearised import (
 from gaszoo.scenarios.planning.problem import Point, Problem
 from gaszoo.scenarios.planning.switches import conditions_at
 
-_FIRST_SPEEDS_M_S = (3.0, 1.5, 0.75)
+_FIRST_SPEEDS_M_S = (3.0, 1.5)
 _DECIDING_M_S = 0.3
 _FIRST_COSTS = (3e-2, 1e-2)  # of the misfit of being off, and of being on
 # Each step raises every switch's cost, or the trouble would only move to the next cheap one.
@@ -37,7 +38,7 @@ _IDLE_TRIES = 2
 _WORTHWHILE_SHARE = 0.05
 _MOST_FREE_SWITCHES = 60
 # Beyond this, one mixed-integer program can take minutes.
-_MOST_LINKS_TO_IMPROVE = 2000
+_MOST_LINKS_TO_BRANCH = 2000
 _FITTING = 1e-7
 _NEAR_SHARE = 1e-2
 _SETTLED_SHARE = 1e-5
@@ -61,7 +62,10 @@ class Search:
         return int((self.limit_costs == GIVEN_UP_COST).sum())
 
     def best(self) -> Outcome:
-        best = self._improved(self._settled(self._decided()))
+        point = self.problem.idle()
+        for least_m_s in _FIRST_SPEEDS_M_S:
+            point = self._step(point, misfit_costs=_FIRST_COSTS[1], least_m_s=least_m_s).point
+        best = self._improved(self._settled(self._decided(point)))
         is_crossed = self._crossed_bar(best.point) > 0
         if is_crossed.any():
             # Cutting gas did not keep these limits, so none is cut for their sake.
@@ -69,10 +73,18 @@ class Search:
             best = self._improved(self._settled(best.point))
         return best
 
-    def with_room(self, point: Point, margin_share: float, flow_share: float) -> Outcome:
+    def with_room(self, point: Point, flow_share: float) -> Outcome:
         """The same switches, with pressures away from their limits where that costs no gas."""
-        self.bounds = self.problem.bounds(margin_share)
         return self._settled(point, wants_room=True, flow_share=flow_share)
+
+    def allow_for(self, point: Point, simulated_bar: np.ndarray) -> None:
+        """Move in each bound that the simulator finds crossed, by twice the model's error there."""
+        problem = self.problem
+        error = problem.physics.potential(simulated_bar) - point.potential
+        # A larger one comes from a control that has run out of flow, and not from the pipes.
+        error[np.abs(error) > _NEAR_SHARE * problem.span] = 0.0
+        self.bounds[0] -= 2 * error.clip(max=0) * (simulated_bar < problem.min_bar)
+        self.bounds[1] -= 2 * error.clip(min=0) * (simulated_bar > problem.max_bar)
 
     def _step(self, point: Point, **aims: Any) -> Outcome:
         given = Aims(self.bounds, self.limit_costs, self.is_watched)._replace(**aims)
@@ -90,12 +102,10 @@ class Search:
             room = np.where(self.limit_costs[side] == GIVEN_UP_COST, np.finfo(float).max, room)
             self.is_watched[side, pd.Series(room).groupby(self.problem.zone).idxmin()] = True
 
-    def _decided(self) -> Point:
-        """A point at which every switch is on or off."""
-        point = self.problem.idle()
-        for least_m_s in _FIRST_SPEEDS_M_S:
-            outcome = self._step(point, misfit_costs=_FIRST_COSTS[1], least_m_s=least_m_s)
-            point = outcome.point
+    def _decided(self, point: Point) -> Point:
+        """Loosen every switch, and go on from this point to one at which each is on or off."""
+        outcome = self._step(point, misfit_costs=_FIRST_COSTS[1], least_m_s=_DECIDING_M_S)
+        point = outcome.point
         switches = np.arange(len(point.is_on))
         costs = np.outer(_FIRST_COSTS, np.ones(len(switches)))
         for _ in range(_DECIDING_STEPS):
@@ -150,18 +160,23 @@ class Search:
         return misfit_error < _SETTLED_MISFIT and flow_error < _SETTLED_SHARE
 
     def _improved(self, best: Outcome) -> Outcome:
-        if len(self.problem.network.link) > _MOST_LINKS_TO_IMPROVE or not len(best.point.is_on):
+        if not len(best.point.is_on):
             return best
+        can_branch = len(self.problem.network.link) <= _MOST_LINKS_TO_BRANCH
+        patience = _IDLE_TRIES if can_branch else 1
         latest = best
         idle_tries = 0
         for _ in range(_TRIES):
-            if self._cost(best) < NO_LOSS or idle_tries == _IDLE_TRIES:
+            if self._cost(best) < NO_LOSS or idle_tries == patience:
                 break
-            is_free = self._suspects(latest)
-            tried = self._step(latest.point, is_free=is_free, least_m_s=_DECIDING_M_S)
-            if (tried.point.is_on == latest.point.is_on).all():
+            if can_branch:
+                is_free = self._suspects(latest)
+                tried = self._step(latest.point, is_free=is_free, least_m_s=_DECIDING_M_S).point
+            else:
+                tried = self._decided(latest.point)
+            if (tried.is_on == latest.point.is_on).all():
                 break
-            latest = self._settled(tried.point)
+            latest = self._settled(tried)
             has_saved = self._cost(latest) < (1 - _WORTHWHILE_SHARE) * self._cost(best)
             idle_tries = 0 if has_saved else idle_tries + 1
             best = min(best, latest, key=self._cost)
