@@ -2,7 +2,7 @@
 
 First each switch may be partly on and partly off, at a cost that rises until it is one or the
 other. Then, while gas is still cut, a mixed-integer program tries the switches that cost most,
-or on a large network the first stage is repeated from where it ended.
+or on a large network the first stage is run again from where it ended.
 The result is a good plan, and not proved to be the best.
 """
 
@@ -163,11 +163,10 @@ class Search:
         if not len(best.point.is_on):
             return best
         can_branch = len(self.problem.network.link) <= _MOST_LINKS_TO_BRANCH
-        patience = _IDLE_TRIES if can_branch else 1
         latest = best
         idle_tries = 0
-        for _ in range(_TRIES):
-            if self._cost(best) < NO_LOSS or idle_tries == patience:
+        for _ in range(_TRIES if can_branch else 1):
+            if self._cost(best) < NO_LOSS or idle_tries == _IDLE_TRIES:
                 break
             if can_branch:
                 is_free = self._suspects(latest)
