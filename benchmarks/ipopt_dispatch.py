@@ -21,7 +21,11 @@ from gaszoo.operations.dispatch.levers import SMOOTHING
 from gaszoo.operations.dispatch.limits import EndLimit, PressureLimit
 
 # Rounds the corner of |flow|, as IPOPT needs second derivatives.
-SMOOTH_KG_S = 1e-2
+SMOOTH_KG_S = 1e-1
+# Pressures and flows are scaled to the order of 1. In bar and kg/s IPOPT crawls.
+SCALE = 100.0
+OPTIONS = {"print_level": 0, "sb": "yes", "tol": 1e-4, "mu_init": 1e-3}
+OPTIONS |= {"mumps_permuting_scaling": 0, "mumps_scaling": 0}
 
 
 class Model:
@@ -113,8 +117,11 @@ def solve(search, most_s=600):
     start = model.state(planned[:1])
     guess = model.state(at_halves(planned))
     parts = [ca.MX.sym(name, *part.shape) for name, part in zip("pqe", guess, strict=True)]
-    bar, flow, passed = parts
-    low = [np.full(part.shape, least) for part, least in zip(guess, (0.5, -np.inf, -np.inf), strict=True)]
+    bar, flow, passed = (SCALE * part for part in parts)
+    low = [
+        np.full(part.shape, least)
+        for part, least in zip(guess, (0.5, -np.inf, -np.inf), strict=True)
+    ]
     high = [np.full(part.shape, np.inf) for part in guess]
     least_ratio, most_ratio = (bound.T for bound in problem.bounds(search.choice))
     ratio = ca.MX.sym("ratio", *least_ratio.shape)
@@ -148,7 +155,9 @@ def solve(search, most_s=600):
             high[0][model.outlets[device]] = np.fmin(high[0][model.outlets[device]], most_bar)
         else:
             kg_s = found[:, layout.device_flow.start + device]
-            drop_bar = found[:, model.network.link_from[link]] - found[:, model.network.link_to[link]]
+            drop_bar = (
+                found[:, model.network.link_from[link]] - found[:, model.network.link_to[link]]
+            )
             is_shut |= kg_s < 1e-9
             is_tied = ~is_shut & (drop_bar < 1e-4)
             holds = ~is_shut & ~is_tied
@@ -156,8 +165,12 @@ def solve(search, most_s=600):
             wanted = setpoints[:, first + device]
             by_flow = holds & ~np.isnan(wanted[:, FLOW])
             by_bar = holds & ~by_flow
-            low[2][first + device, by_flow] = high[2][first + device, by_flow] = wanted[by_flow, FLOW]
-            zeros.append(ca.vec(outlet[0, np.flatnonzero(by_bar).tolist()]) - wanted[by_bar, PRESSURE])
+            low[2][first + device, by_flow] = high[2][first + device, by_flow] = wanted[
+                by_flow, FLOW
+            ]
+            zeros.append(
+                ca.vec(outlet[0, np.flatnonzero(by_bar).tolist()]) - wanted[by_bar, PRESSURE]
+            )
         low[2][first + device, is_shut] = high[2][first + device, is_shut] = 0.0
         zeros.append(ca.vec(gap[0, np.flatnonzero(is_tied).tolist()]))
 
@@ -174,31 +187,34 @@ def solve(search, most_s=600):
             rooms.append(1e3 * (allowed[0] - (limit.least_kg - held_kg) / limit.size_kg))
 
     units = layout.compressors
-    inlet_bar, outlet_bar = (at_knots[side[units].tolist(), :] for side in (model.inlets, model.outlets))
+    inlet_bar, outlet_bar = (
+        at_knots[side[units].tolist(), :] for side in (model.inlets, model.outlets)
+    )
     mean_bar, mean_ratio = ((x[:, :-1] + x[:, 1:]) / 2 for x in (inlet_bar, outlet_bar / inlet_bar))
     efficiency = np.nan_to_num(model.network.link["efficiency"][layout.devices[units]], nan=0.8)
     per_w = search.choice.on[:-1, units] * timeline.spans_h[:, None] / efficiency / 1e6
     head = head_j_kg(mean_bar, mean_ratio, model.density(mean_bar)[0])
     energy = ca.dot(ca.DM(per_w.T), head * passed[first : first + units.stop, 1::2])
     change = (outlet_bar[:, 1:] - outlet_bar[:, :-1]) ** 2
-    weights = SMOOTHING / timeline.spans_h.mean() / timeline.spans_h / start[0][model.outlets[units]] ** 2
+    weights = (
+        SMOOTHING / timeline.spans_h.mean() / timeline.spans_h / start[0][model.outlets[units]] ** 2
+    )
     cost = energy / problem.costs.unit + ca.dot(ca.DM(weights), change) / 2
 
     equalities = ca.vertcat(*zeros)
     constraints = ca.vertcat(equalities, *rooms)
     unknowns = ca.veccat(*parts, ratio)
-    options = {"print_level": 5, "sb": "yes", "tol": 1e-4, "max_cpu_time": float(most_s)}
     solver = ca.nlpsol(
         "dispatch",
         "ipopt",
         {"x": unknowns, "f": cost, "g": constraints},
-        {"expand": True, "print_time": False, "ipopt": options | {"mu_strategy": "adaptive"}},
+        {"print_time": False, "ipopt": OPTIONS | {"max_cpu_time": float(most_s)}},
     )
     built = time.process_time()
     answer = solver(
-        x0=_flat(*guess, problem.planned.values.T),
-        lbx=_flat(*low, least_ratio),
-        ubx=_flat(*high, most_ratio),
+        x0=_flat(guess, problem.planned.values.T),
+        lbx=_flat(low, least_ratio),
+        ubx=_flat(high, most_ratio),
         lbg=0,
         ubg=np.r_[np.zeros(equalities.numel()), np.full(len(rooms), np.inf)],
     )
@@ -216,5 +232,5 @@ def _fix_terminals(model, setpoints, low, high):
             low[0][point] = high[0][point] = wanted[:, PRESSURE]
 
 
-def _flat(*matrices):
-    return np.concatenate([matrix.ravel("F") for matrix in matrices])
+def _flat(states, ratios):
+    return np.concatenate([*(part.ravel("F") / SCALE for part in states), ratios.ravel("F")])

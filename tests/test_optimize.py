@@ -57,7 +57,9 @@ def line(min_bar=45.0, **station):
         pipe("out", "k", "near", 20),
         pipe("on", "near", "far", 20),
     )
-    nodes = net.nodes.assign(kind=lambda n: n["id"].map({"s": "source", "near": "user", "far": "user"}))
+    nodes = net.nodes.assign(
+        kind=lambda n: n["id"].map({"s": "source", "near": "user", "far": "user"})
+    )
     nodes = with_columns(
         nodes.fillna({"kind": "junction"}),
         min_pressure_bar={"far": min_bar},
@@ -118,7 +120,7 @@ def test_ramps_and_a_line_pack_target_are_kept(model, demo):
 
 
 def test_an_idle_unit_stops_and_keeps_its_least_times(model):
-    net, commands = line(min_bar=38)
+    net, commands = line(min_bar=46)
     commands["far.demand_kg_s"] = np.where(abs(np.arange(20) - 12) < 2, 55, 30)
     commands[SET] = 50.5
     history = gaszoo.simulate(net, commands[:4])
@@ -145,7 +147,7 @@ def test_a_unit_that_has_just_stopped_rests(model):
 
 
 def test_the_last_priority_bears_the_least_curtailment(model):
-    net, commands = line(min_bar=50, max_outlet_pressure_bar=60)
+    net, commands = line(min_bar=56, max_outlet_pressure_bar=60)
     history = gaszoo.simulate(net, commands[:4])
     plan = schedule(commands.iloc[0].to_dict(), 28)[4:].assign(**{"near.demand_kg_s": 70})
     best = gaszoo.optimize(model, history, plan, network=net, linepack_t=0)
@@ -154,7 +156,7 @@ def test_the_last_priority_bears_the_least_curtailment(model):
     assert gaszoo.find_violations(net, replayed(net, history, best.schedule)).empty
     # Squared pressure falls with squared flow, and the history gives each pipe's factor.
     near_bar, far_bar = history[["near.pressure_bar", "far.pressure_bar"]].iloc[0]
-    most_kg_s = 60 * ((60**2 - 50**2 - near_bar**2 + far_bar**2) / (60**2 - near_bar**2)) ** 0.5
+    most_kg_s = 60 * ((60**2 - 56**2 - near_bar**2 + far_bar**2) / (60**2 - near_bar**2)) ** 0.5
     given_kg_s = best.schedule["near.demand_kg_s"][6:-4].mean()
     assert given_kg_s == pytest.approx(most_kg_s - 30, rel=0.02)
     assert "withholds" in str(best)

@@ -18,7 +18,9 @@ def add_options(command: ArgumentParser) -> None:
     group.add_argument("--minimize", choices=("energy", "fuel", "cost"), help="(energy)")
     group.add_argument("--prices", help="a table of prices per MWh, for --minimize cost")
     group.add_argument(
-        "--controls", nargs="+", help="compressors (the default), regulators, sources, storage or ids"
+        "--controls",
+        nargs="+",
+        help="compressors (the default), regulators, sources, storage or ids",
     )
     group.add_argument("--keep", nargs="+", help="ids that stay as planned")
     group.add_argument("--linepack-t", type=float, help="the least at the end; by default as now")
@@ -43,7 +45,9 @@ def _per_element(name: str, words: list[str] | None) -> float | dict[str, float]
             return float(words[0])
         return {element: float(value) for element, value in (w.rsplit("=", 1) for w in words)}
     except ValueError:
-        raise InputError(f"{_flag(name)} takes NUMBER or ID=NUMBER, not {' '.join(words)}") from None
+        raise InputError(
+            f"{_flag(name)} takes NUMBER or ID=NUMBER, not {' '.join(words)}"
+        ) from None
 
 
 def _flag(name: str) -> str:

@@ -75,7 +75,9 @@ def what_if(
     keeps_limits = (table["pressure_margin_bar"] > -1e-4) & (table["over_capacity_kg_s"] == 0)
     table.insert(0, "feasible", is_served & keeps_limits)
     start_t = firsts[0].linepack.total
-    table.insert(table.columns.get_loc("linepack_t") + 1, "linepack_change_t", table["linepack_t"] - start_t)
+    table.insert(
+        table.columns.get_loc("linepack_t") + 1, "linepack_change_t", table["linepack_t"] - start_t
+    )
     column, ascending = CRITERIA[rank_by]
     spent_t = _spent_t(table, _KEPT_WITHIN * start_t) if rank_by == "energy" else 0.0
     order = {"feasible": False, "curtailed_t": True, "spent_t": True, column: ascending}

@@ -50,7 +50,9 @@ class CoarseModel:
         held = self._batch.cases.setpoints
         held[0, HISTORY_ROWS - 1 :] = setpoints
         leaf = torch.from_numpy(held).requires_grad_()
-        solved = roll_with_gradient(self._batch, self._given._replace(setpoints=leaf), self._weights)
+        solved = roll_with_gradient(
+            self._batch, self._given._replace(setpoints=leaf), self._weights
+        )
         rows = np.vstack([self._start, solved.detach().numpy()[0]])
         refuse_contradictions(self._network, rows, self._seconds)
 

@@ -12,12 +12,13 @@ from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 from gaszoo.operations.dispatch.course import Checker
 from gaszoo.operations.dispatch.faults import sizes_of
-from gaszoo.operations.dispatch.levers import Levers, Setting, just_inside
+from gaszoo.operations.dispatch.levers import Levers, Setting, just_inside, roughness
 from gaszoo.operations.dispatch.limits import Point
 
 # No station does more.
 _HIGHEST_RATIO = 4.0
 _BELOW_OUTLET = 0.998
+_OVERREACH = 1000.0
 
 
 class Compressors(Levers):
@@ -91,6 +92,23 @@ class Compressors(Levers):
 
     def pull_back(self, by_setpoints: np.ndarray) -> np.ndarray:
         return by_setpoints[:, self.actuators, RATIO] @ self._members
+
+    def cost(self, values: np.ndarray, point: Point, by: Point) -> tuple[float, np.ndarray]:
+        """Of rough outlet pressures, and of a ratio that is asked for and not reached.
+
+        Such a ratio packs the pipes early in its step, where the coarse cost does not see it.
+        """
+        inlet_bar = point.states[:, self.inlets]
+        outlet_bar = point.states[:, self.outlets]
+        cost, by_share = roughness(outlet_bar / outlet_bar[0], self._timeline.spans_h)
+        ratios = outlet_bar / inlet_bar
+        was_on = np.roll(point.on[:, self.units], 1, axis=0)
+        was_on[0] = False
+        missed = was_on * (values[:, self.station] - ratios).clip(min=0)
+        by_ratio = -_OVERREACH * missed
+        np.add.at(by.states.T, self.outlets, (by_share / outlet_bar[0] + by_ratio / inlet_bar).T)
+        np.add.at(by.states.T, self.inlets, (-by_ratio * ratios / inlet_bar).T)
+        return cost + _OVERREACH * float((missed**2).sum()) / 2, -by_ratio @ self._members
 
     def reached(self, values: np.ndarray, point: Point) -> np.ndarray:
         return just_inside(values, self.by_station(self.ratios(point.states).clip(min=1)))

@@ -72,9 +72,12 @@ class Levers(ABC):
         """Values with the same effect, of which none is left where it has no gradient."""
         return values
 
-    def cost(self, values: np.ndarray) -> tuple[float, np.ndarray]:
-        """What the values cost in themselves, in the search's units, and its gradient."""
-        return 0.0, np.zeros_like(values)
+    @abstractmethod
+    def cost(self, values: np.ndarray, point: Point, by: Point) -> tuple[float, np.ndarray]:
+        """The levers' own cost, in the search's units, and its gradient by their values.
+
+        Its gradient by the point is added to `by`.
+        """
 
     def _setting_of(self, channels: np.ndarray, at_knots: np.ndarray) -> Setting:
         timeline = self._timeline
@@ -114,7 +117,9 @@ class SetPoints(Levers):
             network.link["capacity_kg_s"][layout.devices],
         ][actuators]
         intake_kg_s = np.full(layout.actuators, np.nan)
-        intake_kg_s[layout.storages] = network.node["max_intake_kg_s"][layout.terminals[layout.storages]]
+        intake_kg_s[layout.storages] = network.node["max_intake_kg_s"][
+            layout.terminals[layout.storages]
+        ]
         least_kg_s = np.fmin(planned.min(axis=0).clip(max=0), -intake_kg_s[actuators])
         low = np.where(self._by_flow, least_kg_s, lowest_bar)
         high = np.where(self._by_flow, most_kg_s, network.node["max_pressure_bar"][self._nodes])
@@ -144,7 +149,7 @@ class SetPoints(Levers):
     def setting(self, values: np.ndarray, point: Point) -> Setting:
         return self._setting_of(self._channels, values * self._size)
 
-    def cost(self, values: np.ndarray) -> tuple[float, np.ndarray]:
+    def cost(self, values: np.ndarray, point: Point, by: Point) -> tuple[float, np.ndarray]:
         return roughness(values, self._timeline.spans_h)
 
 
@@ -187,8 +192,11 @@ class Cuts(Levers):
         setpoints[..., FLOW] = self._at_rows[:, is_cut] * (1 - shares)
         return Setting(self.actuators[is_cut], setpoints)
 
-    def cost(self, values: np.ndarray) -> tuple[float, np.ndarray]:
-        return float((self._price * values).sum()), self._price
+    def cost(self, values: np.ndarray, point: Point, by: Point) -> tuple[float, np.ndarray]:
+        return self.total(values), self._price
+
+    def total(self, values: np.ndarray) -> float:
+        return float((self._price * values).sum())
 
 
 def roughness(values: np.ndarray, spans_h: np.ndarray) -> tuple[float, np.ndarray]:

@@ -14,6 +14,9 @@ from gaszoo.network.network import Network
 from gaszoo.operations.dispatch.course import Course
 from gaszoo.operations.dispatch.timeline import Timeline
 
+# About how far below zero a squared pressure would have to go to pass the gas that is short.
+_PER_SHORTFALL = 0.3
+
 
 class Point(NamedTuple):
     """A roll of the coarse model, or a gradient by it. Each array has a row per knot."""
@@ -122,10 +125,10 @@ class PressureLimit(StateLimit):
 
 
 class FlowsMet(Limit):
-    """Terminals with a commanded flow get all of it. It guides the search out of a collapse."""
+    """Terminals with a commanded flow get all of it."""
 
     unit = "kg_s"
-    tolerance = 1e-5
+    tolerance = 1e-4
 
     def __init__(self, network: Network, terminals: slice, size_kg_s: np.ndarray) -> None:
         layout = layout_of(network)
@@ -151,6 +154,33 @@ class FlowsMet(Limit):
 
     def read(self, course: Course) -> Reading:
         return self._reading(course.states, course.commands.in_force().setpoints)
+
+
+class LeastPressure(PressureLimit):
+    """A user's pressure stops at the air's, and from there on its shortfall adds to the excess.
+
+    Attributes:
+        users: Their flows. Every user is among the limit's nodes.
+        user_places: Where among them.
+    """
+
+    users: FlowsMet
+    user_places: np.ndarray
+
+    def excess(self, point: Point) -> np.ndarray:
+        excess = super().excess(point)
+        excess[:, self.user_places] += _PER_SHORTFALL * self.users.excess(point)
+        return excess
+
+    def pull_back(self, point: Point, by_excess: np.ndarray, by: Point) -> None:
+        super().pull_back(point, by_excess, by)
+        self.users.pull_back(point, _PER_SHORTFALL * by_excess[:, self.user_places], by)
+
+    def read(self, course: Course) -> Reading:
+        reading = super().read(course)
+        short = (self.users.read(course).excess - self.users.tolerance).clip(min=0)
+        reading.excess[:, self.user_places] += _PER_SHORTFALL * short
+        return reading
 
 
 class EndLimit(Limit):

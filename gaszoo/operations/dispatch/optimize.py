@@ -91,7 +91,9 @@ def optimize(
     if stuck:
         rules.is_moved[stuck] = False
         names = name_some(actuator_ids(network)[stuck])
-        notes.append(f"The history shows that {names} is not as it is logged, so it was left alone.")
+        notes.append(
+            f"The history shows that {names} is not as it is logged, so it was left alone."
+        )
     checker = Checker(request, future, interval_s)
     brief = Brief(rules, tariff_of(network, minimize, prices, checker.times))
     if probability is None:
@@ -111,7 +113,9 @@ def _prices(minimize: str, prices: Prices, future: object) -> tuple[Prices, list
     if prices is not None:
         return prices, []
     if isinstance(future, pd.DataFrame):
-        names = future.columns[np.char.startswith(np.char.lower(future.columns.to_numpy(str)), "price")]
+        names = future.columns[
+            np.char.startswith(np.char.lower(future.columns.to_numpy(str)), "price")
+        ]
         if len(names) == 1:
             return future[names], [f"The prices are the future's column {names[0]}."]
     raise InputError(

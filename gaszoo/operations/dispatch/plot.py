@@ -37,7 +37,9 @@ def dispatch_figure(problem: Problem, course: Course, title: str) -> Figure:
             line = style | {"color": f"C{number}"}
             name = plain(layout.device_ids[unit]) if drawn is course and label != "plan" else None
             outlets.plot(times, bar, linewidth=0.6, alpha=0.6, **line)
-            outlets.plot(times, np.where(drawn.commands.on[:, unit], bar, np.nan), label=name, **line)
+            outlets.plot(
+                times, np.where(drawn.commands.on[:, unit], bar, np.nan), label=name, **line
+            )
 
     margin.axhline(0, color="tab:red", linewidth=0.8)
     power.legend(frameon=False)

@@ -42,6 +42,7 @@ class Verdict(NamedTuple):
         crossing: How far and how long the stated limits are crossed.
         short_at_end: How much less gas it ends with than it should.
         tightness: How much of the first half of their margins the limits lack.
+        unsettled: By the multipliers, how much the objective is yet to change.
     """
 
     course: Course
@@ -50,6 +51,7 @@ class Verdict(NamedTuple):
     crossing: float
     short_at_end: float
     tightness: float = 0.0
+    unsettled: float = 0.0
 
     @property
     def trouble(self) -> float:
@@ -74,6 +76,7 @@ class Problem:
         self.running = Running(checker, self.compressors, rules)
         self.costs = Costs(checker, brief.tariff)
         self.counts_costs = cuts is None
+        self._cuts = cuts
 
         others = rules.moved_others(network, self.commands.setpoints[1])
         self.levers: list[Levers] = [self.compressors]
@@ -116,7 +119,9 @@ class Problem:
         knot_of_row = np.searchsorted(timeline.knots_s, timeline.rows_s + 1e-6) - 1
         units = self.compressors.units
         running = self.running.needed(point)[knot_of_row][:, units]
-        return written(self.checker.network, self.checker.planned.schedule, settings, units, running)
+        return written(
+            self.checker.network, self.checker.planned.schedule, settings, units, running
+        )
 
     def judge(self, course: Course, values: np.ndarray | None = None) -> Verdict:
         """`values` are those that the course came from, if it is not the plan."""
@@ -132,9 +137,9 @@ class Problem:
                 short_at_end += float(beyond)
             elif limit.is_stated:
                 crossing += limit.weight * float(beyond)
-        if self.counts_costs:
+        if self._cuts is None:
             objective = float(self.costs.by_step_along(course).sum())
         else:
-            cuts, shares = self.by_group(self.planned.values if values is None else values)[-1]
-            objective = cuts.cost(shares)[0]
+            _, shares = self.by_group(self.planned.values if values is None else values)[-1]
+            objective = self._cuts.total(shares)
         return Verdict(course, objective, excesses, crossing, short_at_end)

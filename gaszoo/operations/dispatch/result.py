@@ -42,6 +42,7 @@ class Dispatch:
     def __init__(self, problem: Problem, found: Found, minimize: str, notes: list[str]) -> None:
         checker = problem.checker
         self._problem = problem
+        self._found = found
         self._course = course = found.verdict.course
         self.network = checker.network
         self.schedule = with_whole_switches(self.network, course.schedule)
@@ -105,7 +106,9 @@ class Dispatch:
             "energy_mwh": float(use.shaft.sum()),
             "fuel_mwh": float(use.fuel.sum()),
             "starts": float((running[1:] & ~running[:-1]).sum()),
-            "linepack_change_t": float(np.diff(tables.linepack_t(self.network, course)[[0, -1]])[0]),
+            "linepack_change_t": float(
+                np.diff(tables.linepack_t(self.network, course)[[0, -1]])[0]
+            ),
             "least_margin_bar": float(tables.least_margin_bar(self.network, course)[1:].min()),
             "violations": float(len(tables.violations(self._problem, course))),
         }
@@ -113,7 +116,9 @@ class Dispatch:
     def _headline(self) -> str:
         if len(self.curtailment):
             cut_t = self.curtailment["curtailed_t"].sum()
-            return f"No schedule was found that serves every user. This one withholds {cut_t:.4g} t."
+            return (
+                f"No schedule was found that serves every user. This one withholds {cut_t:.4g} t."
+            )
         if not self.feasible:
             return "No schedule was found that keeps every limit. This one comes nearest."
         planned, chosen = self.summary.loc[self.measure]

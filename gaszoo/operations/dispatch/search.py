@@ -14,7 +14,6 @@ from scipy.optimize import Bounds, minimize
 from gaszoo.errors import SolveError
 from gaszoo.operations.dispatch.coarse import CoarseModel
 from gaszoo.operations.dispatch.course import Course
-from gaszoo.operations.dispatch.levers import roughness
 from gaszoo.operations.dispatch.limits import Limit, Point
 from gaszoo.operations.dispatch.problem import Choice, Problem, Verdict
 
@@ -100,9 +99,7 @@ class Search:
         states, pull_back = self.model.roll(setpoints)
         point = Point(states, setpoints, self.choice.on)
         by = Point(np.zeros_like(states), np.zeros_like(setpoints), point.on)
-        merit = self._roughness(point, by)
-        if problem.counts_costs:
-            merit += float(problem.costs.by_step(point, by).sum())
+        merit = float(problem.costs.by_step(point, by).sum()) if problem.counts_costs else 0.0
         for penalty in self.penalties:
             gap = penalty.gap(point)
             price = penalty.price(gap, self.stiffness)
@@ -111,22 +108,14 @@ class Search:
             merit -= moved @ moved / (2 * self.stiffness * penalty.limit.weight)
             if price.any():
                 penalty.limit.pull_back(point, price, by)
-        by_setpoints = by.setpoints + pull_back(by.states)
         gradients = []
         for group, own in problem.by_group(values):
-            cost, by_own = group.cost(own)
+            cost, by_own = group.cost(own, point, by)
             merit += cost
-            gradients.append(by_own + group.pull_back(by_setpoints))
-        return merit, np.hstack(gradients)
-
-    def _roughness(self, point: Point, by: Point) -> float:
-        """Of the compressors' outlet pressures, which are what the operator sets."""
-        outlets = self.problem.compressors.outlets
-        spans_h = self.problem.checker.timeline.spans_h
-        size_bar = point.states[0, outlets]
-        cost, gradient = roughness(point.states[:, outlets] / size_bar, spans_h)
-        np.add.at(by.states.T, outlets, (gradient / size_bar).T)
-        return cost
+            gradients.append(by_own)
+        by_setpoints = by.setpoints + pull_back(by.states)
+        by_values = [group.pull_back(by_setpoints) for group in problem.levers]
+        return merit, np.hstack(gradients) + np.hstack(by_values)
 
     def descend(self, iterations: int) -> float:
         """Move the values towards the least merit, and return that merit."""
@@ -182,11 +171,16 @@ class Search:
         """The problem's verdict, with how tight the course leaves the margins."""
         verdict = self.problem.judge(course, self.choice.values)
         tightness = 0.0
+        unsettled = 0.0
         for penalty, excess in zip(self.penalties, verdict.excesses, strict=True):
             if penalty.limit.is_stated:
                 lacking = (excess + penalty.margin / 2 - penalty.limit.tolerance).clip(min=0)
                 tightness += penalty.limit.weight * float(lacking.sum())
-        return verdict._replace(tightness=tightness)
+                gap = excess + penalty.margin
+                # A limit that cannot be kept will not move the objective any further.
+                is_open = penalty.multiplier < penalty.limit.dearest
+                unsettled += float((penalty.multiplier * np.abs(gap))[is_open].sum())
+        return verdict._replace(tightness=tightness, unsettled=unsettled)
 
 
 def _model_of(problem: Problem, choice: Choice) -> CoarseModel:

@@ -20,7 +20,9 @@ _ITERATIONS = 40
 _REPAIR_ITERATIONS = 10
 # Of the cost, from one round to the next.
 _SETTLED = 3e-3
+_NEARLY = 1e-2
 _SHARE_OF_PLAN = 0.25
+_LEAST_SIZE = 3e-3
 # Of the crossing: a round that takes off less has not helped.
 _PROGRESS = 0.02
 _ROUNDS_WITHOUT_PROGRESS = 3
@@ -37,10 +39,12 @@ class Found(NamedTuple):
     Args:
         verdict: What the fine simulator made of it.
         is_settled: Whether the search ended because it could find nothing cheaper nearby.
+        search: As it ended.
     """
 
     verdict: Verdict
     is_settled: bool
+    search: Search | None = None
 
 
 def solve(checker: Checker, brief: Brief) -> Found:
@@ -58,11 +62,11 @@ def solve(checker: Checker, brief: Brief) -> Found:
 def cheapest(problem: Problem) -> Found:
     """Of the schedules that serve the plan's demand. The plan itself is one of them."""
     search = _started(problem)
-    found = _settle(search) if search else None
+    found = settle(search) if search else None
     if search is None or found is None:
         return Found(problem.judge(problem.checker.planned), False)
     switched = better_switches(search, found.verdict)
-    if switched and (other := _settle(switched)) and _rank(other.verdict) < _rank(found.verdict):
+    if switched and (other := settle(switched)) and _rank(other.verdict) < _rank(found.verdict):
         found = other
     planned = search.judge(problem.checker.planned)
     keeps_times = problem.running.keeps_stated_times(problem.planned.on)
@@ -81,37 +85,33 @@ def _started(problem: Problem) -> Search | None:
     return None
 
 
-def _settle(search: Search) -> Found | None:
+def settle(search: Search) -> Found | None:
     """The best schedule of all rounds. None if the simulator could run none."""
     verdicts: list[Verdict] = []
-    # A cost that has fallen to nearly nothing need not be known to its last digits.
-    least_gain = _SETTLED * _SHARE_OF_PLAN * abs(search.judge(search.problem.checker.planned).objective)
+    planned = search.problem.judge(search.problem.checker.planned)
     is_steady = False
-    while len(verdicts) < _MOST_ROUNDS:
+    is_settled = False
+    while len(verdicts) < _MOST_ROUNDS and not is_settled:
         try:
             search.descend(_REPAIR_ITERATIONS if is_steady else _ITERATIONS)
-            verdicts.append(search.check())
+            last = search.check()
         except SolveError:
             break
-        is_steady = is_steady or _is_steady(verdicts, least_gain)
+        verdicts.append(last)
+        # A cost that has fallen to nearly nothing need not be known to its last digits.
+        size = max(abs(last.objective), _SHARE_OF_PLAN * abs(planned.objective), _LEAST_SIZE)
+        has_stopped = (
+            len(verdicts) > 1 and abs(last.objective - verdicts[-2].objective) <= _SETTLED * size
+        )
+        is_steady = (is_steady or has_stopped) and last.unsettled <= _NEARLY * size
         best = min(verdicts, key=_rank)
-        is_near = best.objective <= verdicts[-1].objective + _gain(best, least_gain)
-        if is_steady and ((is_near and not best.trouble) or _is_stuck(verdicts)):
+        is_settled = (
+            is_steady and not best.trouble and best.objective <= last.objective + _SETTLED * size
+        )
+        if has_stopped and _is_stuck(verdicts):
+            is_steady = True
             break
-    return Found(min(verdicts, key=_rank), is_steady) if verdicts else None
-
-
-def _gain(verdict: Verdict, least_gain: float) -> float:
-    """The least change of this cost that matters."""
-    return max(_SETTLED * abs(verdict.objective), least_gain, 1e-5)
-
-
-def _is_steady(verdicts: list[Verdict], least_gain: float) -> bool:
-    """Whether the last two rounds agree on the cost, and are near the limits or can get no nearer."""
-    if len(verdicts) < 2:
-        return False
-    before, last = verdicts[-2:]
-    return abs(last.objective - before.objective) <= _gain(last, least_gain)
+    return Found(min(verdicts, key=_rank), is_steady, search) if verdicts else None
 
 
 def _is_stuck(verdicts: list[Verdict]) -> bool:
@@ -119,7 +119,7 @@ def _is_stuck(verdicts: list[Verdict]) -> bool:
     recent = np.array([verdict.trouble for verdict in verdicts[-_ROUNDS_WITHOUT_PROGRESS - 1 :]])
     if len(recent) <= _ROUNDS_WITHOUT_PROGRESS:
         return False
-    return bool(np.ptp(recent) <= _PROGRESS * recent.max())
+    return bool(np.ptp(recent) < _PROGRESS * recent.max())
 
 
 def _rank(verdict: Verdict) -> tuple[float, ...]:
@@ -148,7 +148,7 @@ def _least_curtailed(checker: Checker, brief: Brief) -> Verdict | None:
         is_cut = ranks >= rank
         worth = (_NEXT_PRIORITY ** (ranks[is_cut] - rank)).clip(min=_LEAST_WORTH)
         search = _started(Problem(checker, brief, Cuts(checker, users[is_cut], worth)))
-        found = _settle(search) if search else None
+        found = settle(search) if search else None
         return found and found.verdict
 
     best = cutting_from(0)

@@ -10,6 +10,7 @@ from gaszoo.operations.dispatch.course import Checker
 from gaszoo.operations.dispatch.limits import (
     EndLimit,
     FlowsMet,
+    LeastPressure,
     Limit,
     PressureLimit,
     RampLimit,
@@ -17,6 +18,7 @@ from gaszoo.operations.dispatch.limits import (
 )
 
 AnyLimit = TypeVar("AnyLimit", bound=Limit)
+OnPressures = TypeVar("OnPressures", bound=PressureLimit)
 
 # Of a pressure or of line pack: ten times the simulator's error from a state that is measured
 # whole, and the scatter of good meters where it had to be estimated.
@@ -45,7 +47,8 @@ def network_limits(checker: Checker, doubt: Doubt | None) -> list[Limit]:
         # A control that holds a state on its limit leaves no doubt of it.
         is_free = ~np.isclose(planned, limit.bound, rtol=1e-6, atol=0).all(axis=0)
         limit.doubt = doubt[limit.sign > 0][:, limit.slots] * is_free
-    return [limit for limit in (*on_states, *_flows_met(checker)) if len(limit.elements)]
+    supplies = _flows_met(checker, layout_of(checker.network).sources)
+    return [limit for limit in (*on_states, supplies) if len(limit.elements)]
 
 
 def guards(checker: Checker, units: np.ndarray) -> list[Limit]:
@@ -56,7 +59,8 @@ def guards(checker: Checker, units: np.ndarray) -> list[Limit]:
     outlets = outlets[np.isnan(network.node["max_pressure_bar"][outlets])]
     guard_bar = np.full(len(network.node), np.nan)
     guard_bar[outlets] = _UNSTATED_RISE * checker.planned.states[:, outlets].max(axis=0)
-    guard = _on_pressures(checker, guard_bar, 1.0, "above_usual_pressure", "usual_pressure")
+    guard = _on_pressures(checker, PressureLimit, guard_bar, 1.0)
+    guard.name = "usual_pressure"
     guard.is_stated = False
     guard.dearest = _DEAREST_GUARD
     return [guard] if len(outlets) else []
@@ -125,26 +129,34 @@ def _pressure_limits(checker: Checker) -> list[StateLimit]:
     lowest_bar = network.node["min_pressure_bar"].copy()
     lowest_bar[users] = np.fmax(lowest_bar[users], network.air_bar[users])
     highest_bar = network.node["max_pressure_bar"]
+    least = _on_pressures(checker, LeastPressure, lowest_bar, -1.0)
+    least.users = _flows_met(checker, layout.users)
+    least.user_places = np.searchsorted(least.slots, users)
+    most = _on_pressures(checker, PressureLimit, highest_bar, 1.0)
     return [
-        _on_pressures(checker, lowest_bar, -1.0, "below_min_pressure", "min_pressure"),
-        _on_pressures(checker, highest_bar, 1.0, "above_max_pressure", "max_pressure"),
+        _named(least, "below_min_pressure", "min_pressure", least.elements),
+        _named(most, "above_max_pressure", "max_pressure", most.elements),
     ]
 
 
 def _on_pressures(
-    checker: Checker, bound_bar: np.ndarray, sign: float, kind: str, name: str
-) -> StateLimit:
+    checker: Checker, kind: type[OnPressures], bound_bar: np.ndarray, sign: float
+) -> OnPressures:
     """`bound_bar` is per node, and NaN where there is none."""
-    node = checker.network.node
+    network = checker.network
     nodes = np.flatnonzero(np.isfinite(bound_bar))
-    # A node that the plan leaves dry has no pressure of its own to measure by.
-    size_bar = np.fmax(checker.planned.states[:, nodes].max(axis=0), node["min_pressure_bar"][nodes])
-    limit = PressureLimit(nodes, bound_bar[nodes], sign, size_bar)
+    # A node's own pressure may be next to nothing, so each is measured by the highest of its zone.
+    zone = network.components(np.isin(network.link["kind"], ["pipe", "short_pipe"]))
+    own_bar = checker.planned.states[:, : len(zone)].max(axis=0)
+    highest_bar = np.zeros(len(zone))
+    np.maximum.at(highest_bar, zone, np.fmax(own_bar, network.node["min_pressure_bar"]))
+    limit = kind(nodes, bound_bar[nodes], sign, highest_bar[zone[nodes]])
+    limit.elements = network.node["id"][nodes]
     limit.margin = _margin(checker)
     doubt_bar = checker.request.estimate.doubt
     if doubt_bar is not None:
-        limit.margin += doubt_bar[nodes] / size_bar
-    return _named(limit, kind, name, node["id"][nodes])
+        limit.margin += doubt_bar[nodes] * own_bar[nodes] / limit.size**2
+    return limit
 
 
 def _capacity_limits(checker: Checker) -> list[StateLimit]:
@@ -161,17 +173,16 @@ def _capacity_limits(checker: Checker) -> list[StateLimit]:
         limit.unit = "kg_s"
         limit.margin = _FLOW_MARGIN
         limit.weight = _FLOW_WEIGHT
-        limits.append(_named(limit, "over_capacity", "capacity", network.link["id"][links[is_rated]]))
+        limits.append(
+            _named(limit, "over_capacity", "capacity", network.link["id"][links[is_rated]])
+        )
     return limits
 
 
-def _flows_met(checker: Checker) -> list[Limit]:
-    layout = layout_of(checker.network)
-    wanted_kg_s = np.nan_to_num(np.abs(checker.planned.commands.setpoints[..., FLOW])).max(axis=0)
-    limits: list[Limit] = []
-    for terminals, kind in ((layout.users, "curtailed"), (layout.sources, "supply_held_back")):
-        size_kg_s = np.maximum(wanted_kg_s[terminals], 1e-3 * wanted_kg_s.max() + 1e-9)
-        limit = FlowsMet(checker.network, terminals, size_kg_s)
-        limit.weight = _FLOW_WEIGHT
-        limits.append(_named(limit, kind, "", limit.elements))
-    return limits
+def _flows_met(checker: Checker, terminals: slice) -> FlowsMet:
+    wanted_kg_s = np.nan_to_num(np.abs(checker.planned.commands.setpoints[..., FLOW]))
+    wanted_kg_s = wanted_kg_s[:, : len(layout_of(checker.network).terminals)].max(axis=0)
+    size_kg_s = np.maximum(wanted_kg_s[terminals], 1e-3 * wanted_kg_s.max() + 1e-9)
+    limit = FlowsMet(checker.network, terminals, size_kg_s)
+    limit.weight = _FLOW_WEIGHT
+    return _named(limit, "supply_held_back", "", limit.elements)

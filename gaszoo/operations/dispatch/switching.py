@@ -85,5 +85,7 @@ def _trials(search: Search, true_costs: np.ndarray, least_gain: float) -> list[T
         if fixed_costs[wasteful, unit].sum() > least_gain:
             for highest in np.quantile(ratios[wasteful, unit], [1.0, 0.5]):
                 steps = wasteful & (ratios[:, unit] <= highest)
-                trials.append(Trial(fixed_costs[steps, unit].sum(), steps[:, None] & switched, False))
+                trials.append(
+                    Trial(fixed_costs[steps, unit].sum(), steps[:, None] & switched, False)
+                )
     return trials

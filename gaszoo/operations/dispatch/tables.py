@@ -113,7 +113,9 @@ def linepack_t(network: Network, course: Course) -> np.ndarray:
 def least_margin_bar(network: Network, course: Course) -> np.ndarray:
     """Per sample, the least room to a stated pressure limit. NaN if none is stated."""
     bar = course.states[:, layout_of(network).pressure]
-    room_bar = np.fmin(bar - network.node["min_pressure_bar"], network.node["max_pressure_bar"] - bar)
+    room_bar = np.fmin(
+        bar - network.node["min_pressure_bar"], network.node["max_pressure_bar"] - bar
+    )
     return np.fmin.reduce(room_bar, axis=1)
 
 
@@ -122,7 +124,9 @@ def _crossed(limits: list[Limit], course: Course, samples: slice, is_stated: boo
     for limit in limits:
         if limit.is_stated == is_stated and limit.unit == "bar":
             excess = limit.read(course).excess[samples].max(axis=0)
-            names += list(limit.elements[excess > (limit.tolerance if is_stated else _SHARE_TO_BIND)])
+            names += list(
+                limit.elements[excess > (limit.tolerance if is_stated else _SHARE_TO_BIND)]
+            )
     return name_some(names)
 
 
