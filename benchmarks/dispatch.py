@@ -33,7 +33,7 @@ def plain(network):
 
 
 def day(network, typical, seed=1):
-    """12 h of history and 24 h of plan, with the demand and the sources moving, and no switching."""
+    """12 h of history and 24 h of plan, with demand and sources moving, and no switching."""
     variation = gaszoo.Variation(hours=36, stop_chance=0)
     (schedule,) = gaszoo.random_schedules(network, typical, seed=seed, variation=variation)
     for name in schedule.filter(regex=r"\.(open|running)$"):

@@ -87,7 +87,7 @@ class Costs:
         return self._by_step(_priced(self.use_mwh(course), self._tariff)) / self.unit
 
     def by_step(self, point: Point, by: Point | None = None) -> np.ndarray:
-        """The coarse cost [steps, compressors] in units. The gradient of its sum is added to `by`."""
+        """The coarse cost [steps, compressors] in units. Its sum's gradient is added to `by`."""
         costs, (by_inlet, by_ratio, by_flow) = self._with_slopes(point)
         if by is not None:
             inlet_bar, ratio, _ = self.duty(point.states)

@@ -57,7 +57,7 @@ def optimize(
         network: The network that they are of.
         minimize: The compressors' "energy", their "fuel", or their "cost" at `prices`.
         prices: Per MWh, by time. One column serves every unit. Several are named `electricity`,
-            `fuel` or by a compressor's id. By default, the future's column that starts with "price".
+            `fuel` or by a compressor's id. By default, the future's column named "price...".
         controls: What may be moved: "compressors", "regulators", "sources", "storage", or ids.
         keep: Ids that stay as planned all the same, such as a unit that is out of service.
         linepack_t: The least line pack at the end. By default that at the start.

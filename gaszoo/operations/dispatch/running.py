@@ -22,7 +22,7 @@ _IDLE_KG_S = 1e-6
 
 
 class Running:
-    """Arrays are [steps, units], for the units that are moved. The history decides the first step."""
+    """Arrays are [steps, units that are moved]. The history decides the first step."""
 
     def __init__(self, checker: Checker, compressors: Compressors, rules: Rules) -> None:
         self._compressors = compressors

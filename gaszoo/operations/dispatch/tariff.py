@@ -76,7 +76,7 @@ def _unit_prices(network: Network, table: pd.DataFrame) -> np.ndarray:
     for name in names:
         if name not in known:
             raise InputError(
-                f"column {name} is no compressor's id, nor electricity or fuel.{suggest(name, known)}"
+                f"column {name} is not electricity, fuel or a compressor.{suggest(name, known)}"
             )
     drives = np.where(burns_gas(network), "fuel", "electricity")
     wanted = np.where(np.isin(ids, names), ids, drives)
