@@ -109,6 +109,14 @@ def test_a_users_own_table_of_the_same_name_is_left_alone(tmp_path):
     assert "quantity" in (tmp_path / "units.csv").read_text()
 
 
+@pytest.mark.parametrize("text", ["", "unit,speed_rpm,flow_m3_s,head_kj_kg,efficiency\n"])
+def test_a_failed_export_of_a_map_is_not_taken_for_no_map(tmp_path, text):
+    gaszoo.write_network(line(), tmp_path)
+    (tmp_path / "maps.csv").write_text(text)
+    with pytest.raises(gaszoo.InputError, match=r"maps\.csv: .*(empty|no rows)"):
+        gaszoo.read_network(tmp_path)
+
+
 def test_a_sheet_as_a_vendor_saves_it(tmp_path):
     gaszoo.write_network(line(), tmp_path)
     points = vendor_map().sample(frac=1, random_state=0)

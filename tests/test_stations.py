@@ -20,6 +20,7 @@ from station_cases import (
 )
 
 import gaszoo
+from gaszoo.cli.main import main
 from gaszoo.engine.duty import duties, duties_in
 from gaszoo.engine.grid import build_grid
 from gaszoo.engine.run import run
@@ -104,7 +105,7 @@ def test_a_turbine_is_weaker_in_warm_air(column, value, power_mw):
 
 
 def test_air_in_kelvin_is_refused_as_celsius():
-    with pytest.raises(gaszoo.InputError, match="temperature_c is 290.*no temperature of the air"):
+    with pytest.raises(gaszoo.InputError, match=r"temperature_c is 290.*no temperature of the air"):
         steady(mapped(drives=turbine()), 70, 70, temperature_c=290)
 
 
@@ -230,24 +231,32 @@ def test_the_surrogate_follows_the_simulator(model, stressed, is_sparse):
     for quantity, share in (("pressure_bar", 1e-3), ("inventory_kg", 2e-3), ("fuel_kg_s", 0.02)):
         found = forecast.point.filter(like=quantity)
         assert found.to_numpy() == approx(states[found.columns][6:].to_numpy(), rel=share)
+    assert (forecast.quantile(0.05) <= forecast.quantile(0.95)).all(axis=None)
     power_mw = forecast.compressors.table.xs("c", level="station")["shaft_power_mw"]
     assert power_mw.to_numpy() == approx(3 - 0.03 * (plan["temperature_c"][6:] - 15), rel=5e-3)
 
 
-def test_gradients_go_through_maps_fuel_losses_and_storage(model, stressed):
+# The learned correction's gradient leaves out how a station's stiffness moves with the state.
+@pytest.mark.parametrize(("is_learned", "share"), [(False, 1e-4), (True, 1e-2)])
+def test_gradients_go_through_stations_and_storage(model, stressed, is_learned, share):
     net, plan, states = stressed
     precise = model.copy().double()
+    precise.net.learned = is_learned
     forecast = gaszoo.Differentiable(precise, states[:6], plan[6:], network=net)
     rng = np.random.default_rng(0)
     weights = [torch.from_numpy(rng.normal(size=part.shape)) for part in forecast()]
 
     def score():
         found = forecast()
+        found = found._replace(
+            fuel_kg_s=100 * found.fuel_kg_s, inventory_kg=1e-4 * found.inventory_kg
+        )
         wanted = ("pressure_bar", "injection_kg_s", "flow_kg_s", "compressor_energy_mwh")
+        wanted += ("fuel_kg_s", "inventory_kg")
         parts = zip(found._fields, found, weights, strict=True)
         return sum((part * weight).sum() for name, part, weight in parts if name in wanted)
 
-    tensors = [forecast.commands, forecast.start.pressure_bar]
+    tensors = [forecast.commands, forecast.start.pressure_bar, forecast.start.inventory_kg]
     tensors += [
         forecast.nodes[name]
         for name in ("working_gas_kg", "max_supply_kg_s", "withdrawal_when_empty")
@@ -265,12 +274,12 @@ def test_gradients_go_through_maps_fuel_losses_and_storage(model, stressed):
         before = tensor.detach().clone()
         direction = before * torch.from_numpy(rng.uniform(0.5, 1.5, before.shape))
         sides = []
-        for share in (1e-6, -1e-6, 0):
-            tensor.data.copy_(before + share * direction)
+        for step in (1e-6, -1e-6, 0):
+            tensor.data.copy_(before + step * direction)
             with torch.no_grad():
                 sides.append(float(score()))
         expected = (sides[0] - sides[1]) / 2e-6
-        assert float((gradient * direction).nansum()) == approx(expected, rel=1e-3)
+        assert float((gradient * direction).nansum()) == approx(expected, rel=share)
 
 
 def test_the_report_and_the_picture(stressed, tmp_path):
@@ -285,3 +294,15 @@ def test_the_report_and_the_picture(stressed, tmp_path):
     assert drawn[:, 1] == approx(head_kj_kg(drawn[:, 0], units["speed_rpm"].to_numpy()))
     with pytest.raises(gaszoo.InputError, match="'c2' is not a compressor with a map"):
         found.plot("c2")
+
+
+def test_the_command_lists_and_draws(stressed, tmp_path, monkeypatch, capsys):
+    net, _, states = stressed
+    monkeypatch.chdir(tmp_path)
+    gaszoo.write_network(net, "net")
+    gaszoo.write_table(states, "states.csv")
+    main(["compressors", "net", "states.csv", "--output", "duty.csv", "--plot", "map.png"])
+    written = pd.read_csv("duty.csv").query("station == 'c'")
+    assert written["speed_rpm"].to_numpy() == approx(states["c.speed_rpm"], rel=1e-5)
+    assert "least_surge_margin" in capsys.readouterr().out
+    assert (tmp_path / "map.png").exists()

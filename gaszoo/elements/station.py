@@ -83,9 +83,8 @@ def task_of(settings: np.ndarray, inlet: Side, outlet: Side, flow: float) -> Tas
     outlet_loss_bar = settings[LOSSES + losses.OUTLET_BAR]
     outlet_loss_bar += settings[LOSSES + losses.OUTLET_DRAG] * flow * flow / outlet.density
     suction_bar = inlet.bar - inlet_loss_bar
-    # Density is near enough a power of the pressure.
-    exponent = inlet.bar * inlet.density_per_bar / inlet.density
-    density = inlet.density * (suction_bar / inlet.bar) ** exponent
+    # So small a loss leaves the compressibility as it was.
+    density = inlet.density * suction_bar / inlet.bar
     air_k = settings[USUAL_AIR_K] if math.isnan(settings[AIR_K]) else settings[AIR_K]
     ratio = max((outlet.bar + outlet_loss_bar) / suction_bar, 1.0)
     return Task(suction_bar, density, flow, ratio, air_k - ZERO_CELSIUS_K)

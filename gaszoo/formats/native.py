@@ -29,6 +29,8 @@ FORMAT_VERSION = 2
 _SHEETS = ("nodes", "links", "gas", *FORMS)
 _SINCE_VERSION_2 = ("heat_rate_kj_kwh", *(attribute.column for attribute in LOSS_ATTRIBUTES))
 _FILES = tuple("gas.yaml" if name == "gas" else f"{name}.csv" for name in _SHEETS)
+# Stands in for a table that is being removed, so that it goes in the same replacement as the rest.
+_REMOVED = "removed by gaszoo\n"
 _FILE_ENDINGS = (".xls", ".xlsm", ".ods", ".csv", ".parquet", ".json", ".net", ".m")
 
 
@@ -52,9 +54,15 @@ def _key_column(name: str) -> str:
     return "station" if "station" in FORMS[name].required else "unit"
 
 
+def _is_there(path: Path) -> bool:
+    if not path.exists():
+        return False
+    return path.stat().st_size != len(_REMOVED) or read_bytes(path) != _REMOVED.encode()
+
+
 def _is_foreign(path: Path, name: str, sheet: str | None = None) -> bool:
     """Whether it is a user's own table, which only happens to have the name of one of ours."""
-    if not path.exists() or not path.stat().st_size:
+    if not _is_there(path) or not path.stat().st_size:
         return False
     with located(path):
         return not any(_is_station_header(row, name) for row in read_rows(path, sheet)[0])
@@ -65,12 +73,15 @@ def _is_ours(path: Path, name: str, sheet: str | None = None) -> bool:
         place = f"{path}, sheet {sheet}" if sheet else path
         left_out(f"it has no column {_key_column(name)}", [place])
         return False
-    return path.exists() and path.stat().st_size > 0
+    return _is_there(path)
 
 
 def _read_station_table(path: Path, name: str, sheet: str | None = None) -> pd.DataFrame:
     with located(path):
-        return read_cells(path, lambda row, _: _is_station_header(row, name), sheet)
+        table = read_cells(path, lambda row, _: _is_station_header(row, name), sheet)
+        if table.empty:
+            raise InputError(f"the table {name} has no rows; fill it or remove it")
+        return table
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -176,10 +187,9 @@ def write_network(network: Network, path: PathLike) -> None:
         is_foreign = name in FORMS and _is_foreign(file, name)
         if name in texts and is_foreign:
             raise InputError(f"{file}: writing the network would wipe this other table; move it")
-        # A table of the network that was there is emptied, in the same replacement.
         if name in texts or (file.exists() and not is_foreign):
-            contents[file.name] = texts.get(name, "").encode()
+            contents[file.name] = texts.get(name, _REMOVED).encode()
     replace_together(path, contents)
     for name, content in contents.items():
-        if not content:
+        if content == _REMOVED.encode():
             (path / name).unlink()
