@@ -11,7 +11,7 @@ import numpy as np
 
 from gaszoo.estimation.changes import FEWEST_ROWS, Changes
 from gaszoo.estimation.evidence import Evidence
-from gaszoo.estimation.scales import bends, lasting_error, least_noise, medians, scatter
+from gaszoo.estimation.scales import bends, lasting_error, least_lasting_error, least_noise, medians, scatter
 from gaszoo.estimation.wander import Wander
 
 # The row after which a fault begins, if it is older than the record.
@@ -35,18 +35,28 @@ class Levels:
     def __init__(self, evidence: Evidence) -> None:
         self.residuals = np.where(evidence.is_witness, evidence.residuals, np.nan)
         simulated = evidence.states[:, evidence.meters] / evidence.sizes
-        lasting = lasting_error(evidence)
         noise = least_noise(evidence)
         if len(simulated) >= FEWEST_ROWS:
             noise = np.maximum(noise, scatter(self.residuals))
-        passing = noise**2 + (_MISSED_BEND * bends(simulated)) ** 2
+        self._passing = noise**2 + (_MISSED_BEND * bends(simulated)) ** 2
+        self._allow(evidence, least_lasting_error(evidence))
+        # Friction's share takes time to work out, and a quiet record has no need of it.
+        if self.is_suspicious or self.gross_since() is not None:
+            self._allow(evidence, lasting_error(evidence))
+
+    @property
+    def is_suspicious(self) -> bool:
+        """Whether a meter is far enough off for most of the record to look further back."""
+        return bool(np.abs(self.throughout).max(initial=0) > _TOLERATED)
+
+    def _allow(self, evidence: Evidence, lasting: np.ndarray) -> None:
         if evidence.has_cold_start:
             at_first = np.where(evidence.is_pressure, 2 * lasting, _START_FLOW_ERROR)
             age_s = evidence.seconds[:, None] - evidence.seconds[0]
             lasting = np.hypot(lasting, at_first * np.exp(-age_s / _START_FADES_S))
-        self.errors = np.sqrt(lasting**2 + passing)
+        self.errors = np.sqrt(lasting**2 + self._passing)
         counts = np.maximum((~np.isnan(self.residuals)).sum(axis=0), 1)
-        errors_of_a_median = np.sqrt(lasting**2 + 2 * passing / counts)
+        errors_of_a_median = np.sqrt(lasting**2 + 2 * self._passing / counts)
         self.throughout = np.nan_to_num(medians(self.residuals / errors_of_a_median))
 
     def gross_since(self) -> int | None:
@@ -55,9 +65,18 @@ class Levels:
         is_confirmed = is_gross.sum(axis=1) > 1
         is_confirmed[:-1] = (is_gross[:-1] & is_gross[1:]).any(axis=1)
         if is_confirmed.any():
-            return int(is_confirmed.argmax()) - 1
+            return self._start_of(int(is_confirmed.argmax()))
         is_gross_throughout = np.abs(self.throughout).max(initial=0) > _GROSS_THROUGHOUT
         return BEFORE_THE_RECORD if is_gross_throughout else None
+
+    def _start_of(self, gross_row: int) -> int:
+        """The last earlier row at which the worst meter was not yet well on its way."""
+        meter = np.nanargmax(np.abs(self.residuals[gross_row] / self.errors[gross_row]))
+        shares = self.residuals[: gross_row + 1, meter] / self.residuals[gross_row, meter]
+        was_sound = np.flatnonzero(shares[1:] < 0.4) + 1
+        if len(was_sound):
+            return int(was_sound[-1])
+        return 0 if shares[0] < 0.4 else BEFORE_THE_RECORD
 
 
 class Gross:

@@ -35,7 +35,10 @@ _FEWEST_WRONG_READINGS = 4
 _LEAST_PRESSURE = 1.5e-3
 _LEAST_FLOW = 0.02
 LEAST_LEAK = 3e-3
+# The model's own error, as a share of how far a pressure ranges.
+_LEAST_OF_RANGE = 0.025
 _SWINGS = 5.0
+_SHOWN = 4.0
 # Gas quality and temperature alone move a pressure by this share of its drop: untuned, and tuned.
 _LEAST_DROP = (0.06, 0.02)
 
@@ -87,7 +90,9 @@ def diagnosed(
             dismissed.append(known or now)
         else:
             return Diagnosis(run, tuple(dismissed))
-        run = _without_needless(better, [one for one in run.faults if not any(map(one.is_same_as, given))])
+        run = _without_needless(
+            better, [one for one in run.faults if not any(map(one.is_same_as, given))]
+        )
         found += 1
 
 
@@ -219,9 +224,15 @@ def _matters(run: Evidence, alarm: Alarm, fault: Fault, effect: np.ndarray) -> b
         _LEAST_PRESSURE / (3 if is_loss else 1), _LEAST_DROP[run.is_tuned] * relative_drops(run)
     )
     least = np.where(run.is_pressure, least_pressure, least_flow)
-    if alarm.changes is not None and alarm.gross is None:
-        least = np.maximum(least, _SWINGS * alarm.changes.swings(run.residuals - effect))
-    return bool((np.abs(effect).max(axis=0) > least)[run.is_witness].any())
+    moved = np.abs(effect).max(axis=0) * run.is_witness
+    if alarm.changes is None or alarm.gross is not None:
+        return bool((moved > least).any())
+    ranges = np.ptp(run.states[:, run.meters], axis=0) / run.sizes
+    least = np.maximum(least, _LEAST_OF_RANGE * ranges * run.is_pressure)
+    least = np.maximum(least, _SWINGS * alarm.changes.swings(run.residuals - effect))
+    # The meters that it moves so far must show it by themselves.
+    features = alarm.changes.features((effect * (moved > least))[None])[0]
+    return bool(features @ alarm.changes.misfit > _SHOWN * np.linalg.norm(features))
 
 
 def _may_be_a_spike(run: Evidence, fault: Fault) -> bool:

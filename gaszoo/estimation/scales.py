@@ -5,7 +5,8 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 
-from gaszoo.elements.kind import FLOW, PRESSURE
+from gaszoo.elements.kind import PRESSURE
+from gaszoo.engine.linearised import Linearised
 from gaszoo.estimation.evidence import Evidence
 from gaszoo.network.layout import layout_of
 
@@ -16,12 +17,15 @@ _LEAST_PRESSURE_NOISE = 5e-5
 _LEAST_FLOW_NOISE = 1e-3
 _LEAST_THROUGHPUT_NOISE = 3e-4
 # A lasting misfit, before and after fine-tuning: of a pressure, and of its drop from a control;
-# of the one supply, of a flow that friction shares out, and of the throughput.
+# of a flow, and of the throughput.
 _PRESSURE = (3e-3, 4e-4)
 _DROP = (0.7, 0.06)
-_SUPPLY = (0.02, 0.004)
-_SHARED_FLOW = (0.15, 0.03)
-_THROUGHPUT = (0.01, 0.002)
+_FLOW = (0.02, 0.004)
+_THROUGHPUT = (0.007, 0.002)
+# The logarithm of each pipe's friction, by which flows round a loop are shared out.
+_FRICTION = (0.35, 0.08)
+_DRAWS = 8
+_SETTLED_S = 86400.0
 
 
 def medians(values: np.ndarray) -> np.ndarray:
@@ -70,22 +74,36 @@ def least_noise(evidence: Evidence) -> np.ndarray:
     )
 
 
+def least_lasting_error(evidence: Evidence) -> np.ndarray:
+    """Per meter, the part of `lasting_error` that owes nothing to friction."""
+    tuned = evidence.is_tuned
+    common = _THROUGHPUT[tuned] * throughput_kg_s(evidence) / evidence.sizes
+    return np.where(evidence.is_pressure, _PRESSURE[tuned], np.hypot(_FLOW[tuned], common))
+
+
 def lasting_error(evidence: Evidence) -> np.ndarray:
     """Per meter, one standard deviation of a misfit that wrong friction or an offset leaves."""
-    layout = layout_of(evidence.network)
-    tuned = int(evidence.is_tuned)
-    is_pressure = evidence.is_pressure
-    errors = np.empty(len(is_pressure))
-    drop = relative_drops(evidence)[is_pressure]
-    errors[is_pressure] = np.hypot(_PRESSURE[tuned], _DROP[tuned] * drop)
+    tuned = evidence.is_tuned
+    by_friction = _DROP[tuned] * relative_drops(evidence) + _FRICTION[tuned] * _shared(evidence)
+    return np.hypot(least_lasting_error(evidence), by_friction)
 
-    is_free = np.isnan(evidence.commands.setpoints[:, : len(layout.terminals), FLOW]).any(axis=0)
-    is_fixed = np.zeros(layout.states, bool)
-    is_fixed[layout.terminal_flow] = ~is_free | (is_free.sum() == 1)
-    own = np.where(is_fixed[evidence.meters], _SUPPLY[tuned], _SHARED_FLOW[tuned])
-    common = _THROUGHPUT[tuned] * throughput_kg_s(evidence) / evidence.sizes
-    errors[~is_pressure] = np.hypot(own, common)[~is_pressure]
-    return errors
+
+def _shared(evidence: Evidence) -> np.ndarray:
+    """Per meter of flow, how far it moves with random friction, at most. Else zero."""
+    moved = np.zeros(len(evidence.meters))
+    if evidence.is_pressure.all():
+        return moved
+    network = evidence.network
+    layout = layout_of(network)
+    pipes = len(layout.pipes)
+    causes = np.zeros((pipes + len(layout.terminals), _DRAWS))
+    causes[:pipes] = np.random.default_rng(0).choice([-1.0, 1.0], (pipes, _DRAWS))
+    causes[:pipes, 0] = 2.0
+    for row in {len(evidence.seconds) // 3, len(evidence.seconds) - 1}:
+        at = evidence.states[row], evidence.commands.setpoints[row]
+        changes = Linearised(network, np.ones(pipes), *at, _SETTLED_S).changes(causes)
+        moved = np.maximum(moved, np.sqrt(np.mean(changes[evidence.meters] ** 2, axis=1)))
+    return moved * ~evidence.is_pressure / evidence.sizes
 
 
 def relative_drops(evidence: Evidence) -> np.ndarray:

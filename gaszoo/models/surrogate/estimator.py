@@ -33,7 +33,6 @@ from gaszoo.network.network import Network
 # How far back a forecast looks for the start of a misfit.
 _LOOK_BACK = pd.Timedelta(days=14)
 _STRIDE = pd.Timedelta(days=1)
-_SUSPICIOUS = 3.0
 # A fault is sought afresh while the replay has this much before its start: each time that it has
 # grown older by this share, and at least this often.
 _LEAD_IN_S = 18 * 3600.0
@@ -101,7 +100,7 @@ class Estimator:
         assert to_replay is not None
         replay = self._replay(history, to_replay, ahead, self.at_first)
         has_more = history.index[0] < to_replay.times[0] - _STRIDE / 4
-        if not has_more or not self._has_an_old_misfit(replay):
+        if not has_more or not Levels(replay).is_suspicious:
             found = self._concluded(to_replay, diagnosed(replay), self.at_first)
             early_s = replay.epoch_s + replay.seconds[0] + _LEAD_IN_S
             is_early = any(f.since_s < early_s <= f.noticed_s + _LEAD_IN_S for f in found.faults)
@@ -146,9 +145,6 @@ class Estimator:
         if found.past.logged.causes[-len(complete.values) :].any():
             return found
         return Estimate(complete, faults=found.faults) if self._pipes_agree(complete) else found
-
-    def _has_an_old_misfit(self, replay: Replay) -> bool:
-        return bool(np.abs(Levels(replay).throughout).max(initial=0) > _SUSPICIOUS)
 
     def _replay(self, history: pd.DataFrame, past: Past, ahead: Ahead, known: Known) -> Replay:
         network = self.network

@@ -6,8 +6,9 @@ import pandas as pd
 from gaszoo.datamodules.surrogate import SurrogateData
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.intake.record import commands_table
+from gaszoo.models.surrogate.calibrating import calibrate
 from gaszoo.models.surrogate.module import Surrogate
-from gaszoo.models.surrogate.scada import Scada, calibrate
+from gaszoo.models.surrogate.scada import Scada
 from gaszoo.models.surrogate.window import HISTORY_ROWS, HORIZON_ROWS, STEP_S
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
@@ -93,7 +94,7 @@ def _simulated(case: Case) -> SurrogateData:
 
 def _reconstructed(scada: Scada, tuned: Surrogate) -> SurrogateData:
     """The record completed by the calibrated physics, as the paper's section 3.1 does."""
-    replay = scada.replay(tuned.physics(), tuned.calibration, slice(None))
+    replay = scada.replay(tuned.physics(), tuned.calibration, slice(None), scada.faults)
     states = replay.states.copy()
     states[:, replay.meters] += np.nan_to_num(replay.residuals) * replay.sizes
     seconds = np.arange(0, replay.seconds[-1] + 1, STEP_S)

@@ -39,6 +39,8 @@ _PRIORS = {
     "weight": 0.003,
     "bias": 0.01,
 }
+# Student's priors among them: how much narrower the peak is, and the weight of its logarithm.
+_HEAVY_TAILS = {"friction": (0.6, 2.5), "all_volume": (10.0, 5.0), "volume": (4.0, 5.0)}
 # For pressure and flow, relative: a meter's likely offset, and the model's own error.
 _OFFSET, _MODEL_ERROR = (5e-3, 3e-2), (5e-5, 1e-3)
 # Once the large offsets are found, the rest are held this much closer to zero.
@@ -169,6 +171,10 @@ class NetworkFit(lightning.LightningModule):
         felt.split(self.sizes)[list(_PRIORS).index("offsets")].copy_(
             2 / (self._tightness**-2 + offsets**2)
         )
+        for name, (sharpness, weight) in _HEAVY_TAILS.items():
+            deviation = self._deviations()[name].detach()
+            curvature = 2 * weight / (sharpness**-2 + deviation**2)
+            felt.split(self.sizes)[list(_PRIORS).index(name)].copy_(curvature)
         felt += sum(on_cores(self._felt_in, self._probes()))
         self.reach = felt.rsqrt()
         self.trainer.optimizers[0].state.clear()
@@ -214,12 +220,18 @@ class NetworkFit(lightning.LightningModule):
             lag,
         )
 
+    def prior_cost(self) -> Tensor:
+        """The negative logarithm of the parameters' prior."""
+        deviations = self._deviations()
+        # Most meters are sound and most of a file is right, but a few of each are far off.
+        cost = ((self._tightness * deviations.pop("offsets")) ** 2).log1p().sum()
+        for name, (sharpness, weight) in _HEAVY_TAILS.items():
+            cost = cost + weight * ((sharpness * deviations.pop(name)) ** 2).log1p().sum()
+        return cost + sum((part**2).sum() / 2 for part in deviations.values())
+
     def _evaluate(self) -> Tensor:
         """The negative log posterior, whose gradient is left in `move`."""
-        deviations = self._deviations()
-        # Most meters are sound and a few are far off, so that prior has heavy tails.
-        total = ((self._tightness * deviations.pop("offsets")) ** 2).log1p().sum()
-        total = total + sum((part**2).sum() / 2 for part in deviations.values())
+        total = self.prior_cost()
         (prior_gradient,) = torch.autograd.grad(total, self.move)
         self.move.grad = prior_gradient
         try:
