@@ -25,6 +25,8 @@ _HOTTER = 1.3
 # A fault must take away this share of the misfit at its start.
 _EXPLAINED = 0.7
 _SETTLED_S = 4 * 3600.0
+_FIRST_ROWS = 3
+_SLIGHT = 0.01
 _NEAR_ROWS = 6
 # Twice the logarithm of the odds within which another fault is a rival.
 _RIVALRY = 6.0
@@ -126,7 +128,7 @@ def _mended(run: Run, alarm: Alarm) -> Run | None:
             return None
         alarm = alarm._replace(onset=trials[0].onset)
     best = trials[0]
-    if alarm.gross is None and _has_an_excuse(run, best.fault):
+    if alarm.gross is None and _has_an_excuse(run, best, effect):
         return None
     if not _explains(alarm, effect, best.onset) or not _matters(run, alarm, best.fault, effect):
         return None
@@ -168,9 +170,12 @@ def _repaired(run: Run, alarm: Alarm) -> Run | None:
     return None
 
 
-def _has_an_excuse(run: Evidence, fault: Fault) -> bool:
+def _has_an_excuse(run: Evidence, best: Trial, effect: np.ndarray) -> bool:
     """A guessed start leaves a slight misfit, and so does gas on a way that no meter has seen."""
-    if run.has_cold_start and fault.since_s < run.epoch_s + run.seconds[0] + _SETTLED_S:
+    fault = best.fault
+    is_early = run.has_cold_start and fault.since_s < run.epoch_s + run.seconds[0] + _SETTLED_S
+    is_slight = np.abs(effect[:, run.is_pressure]).max(initial=0) < _SLIGHT
+    if is_early and (is_slight or best.onset < _FIRST_ROWS):
         return True
     switched_s = [one.since_s for one in run.faults if one.form is Form.SWITCH]
     return any(abs(fault.since_s - since_s) < _SETTLED_S for since_s in switched_s)
