@@ -306,3 +306,16 @@ def test_the_command_lists_and_draws(stressed, tmp_path, monkeypatch, capsys):
     assert written["speed_rpm"].to_numpy() == approx(states["c.speed_rpm"], rel=1e-5)
     assert "least_surge_margin" in capsys.readouterr().out
     assert (tmp_path / "map.png").exists()
+
+
+@pytest.mark.parametrize(
+    "sent", [{"s.set_hydrogen_fraction": 0.2}, {"s.set_gas_temperature_c": 45}]
+)
+def test_a_light_or_warm_gas_needs_more_speed(sent):
+    net = mapped().replace(gas=gaszoo.Gas())
+    commands = {"s.set_pressure_bar": 50, "u.demand_kg_s": 50, "c.set_ratio": 1.25}
+    states = gaszoo.simulate(net, schedule(commands | sent, rows=2))
+    usual = gaszoo.simulate(net, schedule(commands, rows=2))
+    assert (states["c.speed_rpm"] > 1.05 * usual["c.speed_rpm"]).all()
+    reported_rpm = gaszoo.compressors(net, states).table["speed_rpm"].to_numpy()
+    assert reported_rpm == approx(states["c.speed_rpm"], rel=2e-3)

@@ -16,6 +16,7 @@ from gaszoo.intake.air import air_c
 from gaszoo.intake.columns import to_slots
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
+from gaszoo.results.inlet_gas import inlet_density_factors
 from gaszoo.tables.times import in_time_order
 from gaszoo.tables.units import ZERO_CELSIUS_K
 
@@ -35,15 +36,16 @@ def compressors(network: Network, states: pd.DataFrame) -> "Compressors":
     Args:
         network: The network that the states are of.
         states: Simulated, forecast or measured. A compressor needs its flow and the pressures at
-            both of its ends. The air's `temperature_c` is read too.
+            both of its ends. The air's `temperature_c` is read too, and the temperature and
+            composition of the gas at its inlet.
     """
     network = require_network(network)
     with located(source_of(states, "states")):
         states = in_time_order(states)
         rows = to_slots(network, states)[:, : layout_of(network).states]
-        found = Compressors(
-            network, rows, states.index, air_c(network, states.index, record=states)
-        )
+        factors = inlet_density_factors(network, states, rows[:, layout_of(network).pressure])
+        air = air_c(network, states.index, record=states)
+        found = Compressors(network, rows, states.index, air, factors)
         if found.table["shaft_power_mw"].isna().all():
             raise InputError(
                 "it gives no compressor's flow together with the pressures at both of its ends"
