@@ -77,8 +77,8 @@ def headrooms(name, cases, replays):
             shares.append(np.divide(kg_s, true_headroom_kg_s(network, schedule, user, kg_s)))
     shares = pd.Series(shares)
     print(
-        f"{name}: {np.median(took_s):.2f} s; {(shares <= 1).sum()} of {len(shares)} hold, at a median "
-        f"{shares.median():.1%} of the true limit, and {shares.min():.1%} at least"
+        f"{name}: {np.median(took_s):.2f} s; {(shares <= 1).sum()} of {len(shares)} hold, at a "
+        f"median {shares.median():.1%} of the true limit, and {shares.min():.1%} at least"
     )
 
 

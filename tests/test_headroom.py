@@ -177,3 +177,19 @@ def test_the_command_writes_the_table_and_gives_the_verdict(model, tmp_path, cap
     assert capsys.readouterr().out.startswith("Accepted")
     written = pd.read_csv("room.csv", index_col="element")["headroom_kg_s"]
     assert written.to_numpy() == approx(found(model, line(), steady())["headroom_kg_s"].to_numpy())
+
+
+def test_it_holds_with_warm_gas_and_a_blend(model):
+    warm = pipe("p", "s", "u", friction_factor=0.01, ground_temperature_c=5, heat_transfer_w_m2_k=2)
+    net = network(warm, gas=gaszoo.Gas(), u={"min_pressure_bar": 45})
+    commands = steady(**{"s.set_gas_temperature_c": 50, "s.set_hydrogen_fraction": 0.2})
+    assert_holds_and_is_close(net, commands, found(model, net, commands, elements=["u"]))
+
+
+def test_a_store_can_give_what_it_holds_and_no_more(model):
+    store = {"kind": "storage", "working_gas_kg": 1e6, "inventory_kg": 1e5}
+    net = network(pipe("a", "s", "u"), pipe("b", "s2", "u"), s2=store)
+    commands = steady(**{"s2.supply_kg_s": 0})
+    table = found(model, net, commands, elements=["s2"])
+    assert table.loc["s2", "headroom"] == approx(1e5 / (5.75 * 3600), rel=0.02)
+    assert_holds_and_is_close(net, commands, table)

@@ -245,3 +245,11 @@ def test_a_store_gives_no_more_than_lasts_the_day():
     assert gaszoo.find_violations(net, states).empty
     assert states["s2.injection_kg_s"].to_numpy() == approx(10, rel=0.01)
     assert plan.binding[["element", "limit"]].to_numpy().tolist() == [["s2", "max_supply"]]
+
+
+def test_gas_that_is_warmer_than_planned_for_still_keeps_the_limits():
+    warm = pipe("p", "s", "u") | {"ground_temperature_c": 35, "heat_transfer_w_m2_k": 20}
+    net = network([warm], s=between(1, 60), u=between(40, 60))
+    state = replayed(net, gaszoo.plan_nomination(net, flows(u=200)))
+    assert state["u.pressure_bar"] == approx(40, abs=0.6)
+    assert state["u.delivered_kg_s"] < 0.99 * most_kg_s(60, 40)

@@ -40,7 +40,10 @@ _MOST_FREE_SWITCHES = 60
 # Beyond this, one mixed-integer program can take minutes.
 _MOST_LINKS_TO_BRANCH = 2000
 _FITTING = 1e-7
+_ALLOWANCE = 1.25
 _NEAR_SHARE = 1e-2
+# Pipes err by less, even where the gas's temperature varies. More is a control out of flow.
+_MOST_ERROR_SHARE = 0.2
 _SETTLED_SHARE = 1e-5
 _SETTLED_MISFIT = 1e-4
 _STILL_SHARE = 1e-5
@@ -78,13 +81,12 @@ class Search:
         return self._settled(point, wants_room=True, flow_share=flow_share)
 
     def allow_for(self, point: Point, simulated_bar: np.ndarray) -> None:
-        """Move in each bound that the simulator finds crossed, by twice the model's error there."""
+        """Tighten each bound that the simulator crosses, by over the model's error there."""
         problem = self.problem
         error = problem.physics.potential(simulated_bar) - point.potential
-        # A larger one comes from a control that has run out of flow, and not from the pipes.
-        error[np.abs(error) > _NEAR_SHARE * problem.span] = 0.0
-        self.bounds[0] -= 2 * error.clip(max=0) * (simulated_bar < problem.min_bar)
-        self.bounds[1] -= 2 * error.clip(min=0) * (simulated_bar > problem.max_bar)
+        error[np.abs(error) > _MOST_ERROR_SHARE * problem.span] = 0.0
+        self.bounds[0] -= _ALLOWANCE * error.clip(max=0) * (simulated_bar < problem.min_bar)
+        self.bounds[1] -= _ALLOWANCE * error.clip(min=0) * (simulated_bar > problem.max_bar)
 
     def _step(self, point: Point, **aims: Any) -> Outcome:
         given = Aims(self.bounds, self.limit_costs, self.is_watched)._replace(**aims)

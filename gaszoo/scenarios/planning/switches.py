@@ -89,7 +89,7 @@ def conditions_at(problem: Problem, point: Point, is_strict: bool) -> Conditions
 
     link = problem.network.link
     wall = per_switch(problem.is_compressor, load_wall(physics, point.potential, point.flow))
-    hold(True, wall.any(axis=0), wall[0], wall[1], wall[2], wall[3], "max_lift")
+    hold(True, np.abs(wall).sum(axis=0) > 0, wall[0], wall[1], wall[2], wall[3], "max_lift")
     ratio = link["max_ratio"][problem.switches]
     inlet = point.potential[problem.inlet].clip(min=1)
     rise = physics.potential(ratio * physics.bar(inlet)) / inlet
