@@ -248,7 +248,8 @@ def optimize(options: Namespace) -> None:
 def headroom(options: Namespace) -> None:
     chosen = {name: getattr(options, name) for name in ("elements", "outages", "probability")}
     model = _model(options, "surrogate")
-    table = gaszoo.headroom(model, *_inputs(options), **chosen, **_keywords(options))
+    history, future = _inputs(options)
+    table = gaszoo.headroom(model, history, future, **chosen, **_keywords(options))
     _account_for(table.inputs)
     gaszoo.write_table(table.reset_index(), options.output, index=False)
     print("\n".join(table.notes))
