@@ -20,6 +20,7 @@ from gaszoo.models.calorific.evidence import gather_evidence
 from gaszoo.models.calorific.inputs import HORIZON_H
 from gaszoo.models.calorific.module import HISTORY_USED, Calorific
 from gaszoo.models.calorific.net import TableBatch, TransportBatch
+from gaszoo.models.calorific.reconcile import reconciled
 from gaszoo.models.calorific.transport_net import TransportNet
 from gaszoo.network.network import Network, require_network
 from gaszoo.scenarios.mixing import calorific_case, random_mixing_case
@@ -315,7 +316,8 @@ class CalorificData(ZooData):
         nodes = nodes[~np.isnan(true[1:, nodes]).all(axis=0)]
         inputs, carried = self.carrier.carry(network, history, future)
         hourly = slice(round(3600 / inputs.step_s) - 1, None, round(3600 / inputs.step_s))
-        evidence = (part[:, hourly] for part in gather_evidence(carried, inputs, nodes))
+        quiet = reconciled(inputs, carried)
+        evidence = (part[:, hourly] for part in gather_evidence(quiet.carried, quiet.inputs, nodes))
         last = np.where(np.isnan(inputs.readings[-1]), true[0], inputs.readings[-1])
         parts = *evidence, true[1:, nodes].T, last[nodes]
         return _Rows(

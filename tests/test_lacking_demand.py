@@ -82,7 +82,7 @@ def test_a_constant_user_stays_constant_and_a_tripped_one_stays_off():
     flows[-3:, 1] = 0.0
     ahead = flows[-1] + DemandAhead(flows, 1800).changes(300 + np.arange(12))
     np.testing.assert_allclose(ahead[:, 0], 2.0)
-    assert (ahead[:, 1] < 0.5 * daily(312)[300:]).all() and (ahead >= 0).all()
+    assert (ahead[:, 1] == 0).all() and (ahead >= 0).all()
 
 
 @pytest.mark.parametrize("days", [3, 14])

@@ -15,19 +15,22 @@ _DAY_H = 24.0
 _FITTED_LEADS_H = np.array([0.0, 0.5, 1.0, 2.0, 4.0, 6.0, 10.0, 16.0, 24.0])
 _FITTED_SERIES = 24
 _RECENT_H = 3.0
+# A departure is foretold from four levels of its past, and from its move a week before.
+_FEATURES = 5
 # Until its own past says otherwise, a departure fades over these hours.
 _FADING_H = 12.0
 _LASTING_H = 72.0
 # As how many hours of readings what is assumed counts: of fading, of the profile, of the errors.
-_ASSUMED_FADING_H = 72.0
+_ASSUMED_FADING_H = 300.0
 _ASSUMED_PROFILE_H = 3.0
 _ASSUMED_ERRORS_H = 12.0
 # The assumed error, relative to a flow: with a profile, and when the flow is merely held.
 _ERROR_WITH_PROFILE = 0.1
 _ERROR_WHEN_HELD = 0.27
 _UNTRIED_CREDIT = 0.3
-# A departure this many times the usual one is an event, such as a plant that has tripped.
+# A large departure, of this many times the usual one, is an event such as a plant's trip.
 _EVENT = 6.0
+_OFF_PROFILE = 0.3
 
 
 class DemandAhead:
@@ -55,7 +58,6 @@ class DemandAhead:
         departure = np.where(self._is_read, flows - self._profile[past], 0.0)
         shared = departure.sum(axis=1) / (self._scale[past].sum(axis=1))
         departure /= self._scale[past]
-        self._departure = departure
         self._loading = shared @ departure / (shared @ shared + 1e-18)
         own = departure - shared[:, None] * self._loading * self._is_read
         self._shared = _Fading(shared[:, None], np.ones(1), self._step_h)
@@ -83,7 +85,9 @@ class DemandAhead:
         cells = targets[..., None], series
         flows = self._profile[cells] + departure * self._scale[cells]
         last = self._flows[origins[:, None], series][:, None]
-        return np.maximum(flows, np.minimum(last, 0)) - last
+        # An event lasts until it is seen to end.
+        is_event = self._own.is_event(origins, series)[:, None]
+        return (np.maximum(flows, np.minimum(last, 0)) - last) * ~is_event
 
     def errors(self, rows: np.ndarray, count: int) -> np.ndarray:
         """[count, rows, series]: how `changes` may be wrong, jointly over series and time.
@@ -119,7 +123,7 @@ class DemandAhead:
         tried_h *= ((tried_leads + 1) / (leads + 1))[:, None]
         # What was fitted to few days flatters itself on them.
         days = (self._is_read[:, series].sum(axis=0) / self._day).clip(min=1)
-        return stretched(errors, leads, tried_leads, self._day) * np.sqrt(1 + 1.2 / days), tried_h
+        return stretched(errors, leads, tried_leads, self._day) * np.sqrt(1 + 1.4 / days), tried_h
 
     def _errors_assumed(
         self, leads: np.ndarray, series: np.ndarray, draws: np.ndarray
@@ -210,25 +214,27 @@ class _Fading:
         self._step_h = step_h
         self._week = round(7 * _DAY_H / step_h)
         self._sums = np.cumsum(departure, axis=0)
-        self._usual = _EVENT * np.abs(departure).mean(axis=0)
-        self._weights = {0.0: np.array([1.0, 0.0, 0.0, 0.0])}
+        self._usual = np.abs(departure).mean(axis=0)
+        self._weights = {0.0: np.eye(_FEATURES)[0]}
 
     def ahead(self, origins: np.ndarray, leads: np.ndarray, series: np.ndarray) -> np.ndarray:
         """[origins, leads, series]"""
         weights = self._weights_at(leads * self._step_h)
         levels = self._levels(origins, series)
-        # An event lasts until it is seen to end.
-        usual = self._usual[series]
-        event = levels[0] - levels[0].clip(-usual, usual)
-        levels = np.where(event != 0, levels.clip(-usual, usual), levels)
-        ahead = np.einsum("lf,fos->ols", weights[:, :3], levels) + event[:, None]
+        ahead = np.einsum("lf,fos->ols", weights[:, :-1], levels)
         if len(self._departure) > self._week:
-            ahead += weights[:, 3:] * self._week_before(origins, leads, series)
+            ahead += weights[:, -1:] * self._week_before(origins, leads, series)
         return ahead
 
+    def is_event(self, origins: np.ndarray, series: np.ndarray) -> np.ndarray:
+        """[origins, series]"""
+        departure = np.abs(self._departure[origins[:, None], series])
+        return (departure > _EVENT * self._usual[series]) & (departure > _OFF_PROFILE)
+
     def _levels(self, origins: np.ndarray, series: np.ndarray) -> np.ndarray:
-        """[3, origins, series]: the last departure, and its mean over some hours and a day."""
-        levels = [self._departure[origins[:, None], series]]
+        """[4, origins, series]: the departure now and an hour ago, and its recent means."""
+        hour_before = (origins - round(1 / self._step_h)).clip(min=0)
+        levels = [self._departure[rows[:, None], series] for rows in (origins, hour_before)]
         sums = self._sums[origins[:, None], series]
         for hours in (_RECENT_H, _DAY_H):
             starts = origins - round(hours / self._step_h)
@@ -247,7 +253,7 @@ class _Fading:
         return moved * (starts >= 0)[:, None, None]
 
     def _weights_at(self, leads_h: np.ndarray) -> np.ndarray:
-        """[leads, 4]"""
+        """[leads, features]"""
         knots_h = _FITTED_LEADS_H[(_FITTED_LEADS_H / self._step_h) % 1 == 0]
         knots_h = knots_h[: np.searchsorted(knots_h, leads_h.max()) + 1]
         for lead_h in knots_h:
@@ -255,7 +261,7 @@ class _Fading:
                 self._weights[lead_h] = self._fitted(lead_h)
         known = np.array([self._weights[lead_h] for lead_h in knots_h])
         weights = np.column_stack([np.interp(leads_h, knots_h, column) for column in known.T])
-        weights[:, :3] *= np.exp(-(leads_h - knots_h[-1]).clip(min=0) / _LASTING_H)[:, None]
+        weights[:, :-1] *= np.exp(-(leads_h - knots_h[-1]).clip(min=0) / _LASTING_H)[:, None]
         return weights
 
     @cached_property
@@ -265,23 +271,31 @@ class _Fading:
         weight = np.sqrt(self._size[series] / (self._usual[series] + 1e-9))
         return series, self._levels(np.arange(len(self._departure)), series), weight
 
+    @cached_property
+    def _fading_h(self) -> float:
+        """Departures that mostly rest from hour to hour are levels, and are assumed to last."""
+        series, levels, _ = self._largest
+        moves = np.median(np.abs(levels[0] - levels[1]), axis=0)
+        share = np.median(moves / (self._usual[series] + 1e-12))
+        return max(float(1.4 / (share**2 + 1e-6)), _FADING_H)
+
     def _fitted(self, lead_h: float) -> np.ndarray:
         """Least squares, drawn towards a plain fading."""
-        kept = np.exp(-lead_h / _FADING_H)
-        assumed = np.array([kept, 0.0, 0.5 * (1 - kept), 0.0])
+        kept = np.exp(-lead_h / self._fading_h)
+        assumed = np.array([kept, 0.0, 0.0, 0.5 * (1 - kept), 0.0])
         lead = round(lead_h / self._step_h)
         origins = np.arange(len(self._departure) - lead)
         if not len(origins):
             return assumed
         series, levels, weight = self._largest
-        features = np.zeros((4, len(origins), len(series)))
-        features[:3] = levels[:, :-lead]
+        features = np.zeros((_FEATURES, len(origins), len(series)))
+        features[:-1] = levels[:, :-lead]
         if len(self._departure) > self._week:
-            features[3] = self._week_before(origins, np.array([lead]), series)[:, 0]
-        features = (features * weight).reshape(4, -1)
+            features[-1] = self._week_before(origins, np.array([lead]), series)[:, 0]
+        features = (features * weight).reshape(_FEATURES, -1)
         missed = (levels[0, lead:] * weight).ravel() - assumed @ features
         gram = features @ features.T
         # Series that move apart from each other each bring their own evidence.
         evidence_h = len(origins) * self._step_h * np.sqrt(len(series))
-        pull = (1 - kept) * _ASSUMED_FADING_H / evidence_h * gram[0, 0] + 1e-18
-        return assumed + np.linalg.solve(gram + pull * np.eye(4), features @ missed)
+        pull = -np.expm1(-lead_h / _FADING_H) * _ASSUMED_FADING_H / evidence_h * gram[0, 0] + 1e-18
+        return assumed + np.linalg.solve(gram + pull * np.eye(_FEATURES), features @ missed)

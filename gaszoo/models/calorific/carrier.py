@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaszoo.engine.grid import build_grid
 from gaszoo.engine.parcels import carry, flows_in, routes_of, steady_parcels
 from gaszoo.engine.run import run
 from gaszoo.engine.tracking import track
-from gaszoo.models.calorific.flows import CELL_KM, HYDRAULIC_STEP_S
+from gaszoo.models.calorific.flows import HYDRAULIC_STEP_S
 from gaszoo.models.calorific.inputs import Inputs
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
@@ -76,7 +75,8 @@ class Flows(NamedTuple):
 
 def simulate_flows(network: Network, inputs: Inputs, first: int, basis: np.ndarray) -> Flows:
     """Quality acts on the flows only where it is known to: by composition, or through energy."""
-    grid, commands = build_grid(network, CELL_KM), inputs.commands.rows(slice(first, None))
+    grid = inputs.grid
+    commands = inputs.commands.rows(slice(first, None))
     step_s, gas = min(inputs.step_s, HYDRAULIC_STEP_S), network.gas
     own = volume_m3_kg(gas, tracers_of(gas, gas.fractions))
     if inputs.fractions is None and BY_ENERGY not in basis:

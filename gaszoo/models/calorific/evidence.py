@@ -69,10 +69,7 @@ def carry_inputs(
     flows = simulate_flows(network, inputs, first, basis)
     supplied = flows.states[:, layout.terminal_flow][:, layout.sources].sum(axis=0)
     sources = np.arange(len(supplied)) if whole else np.sort(np.argsort(-supplied)[:_MOST_SHARES])
-    sent = _tracers(inputs, sources)[first:]
-    older = sent[0].copy()
-    older[:, _OLDER] = 1.0
-    carried = Carried(flows, flows.carry(sent, volumes, older), volumes, sources)
+    carried = _carried(flows, inputs, volumes, sources)
     now = inputs.seen - 1 - first
     taking = flows.states[now, layout.terminal_flow][layout.users] < -1e-6
     yesterday = carried.older[
@@ -81,10 +78,19 @@ def carry_inputs(
     if first and (yesterday > 0.2).any():
         return carry_inputs(network, inputs, basis, volumes, whole=True)
     stretch = _best_stretch(carried, inputs)
-    if stretch:
-        volumes = volumes * (1 + stretch)
-        carried = Carried(flows, flows.carry(sent, volumes, older), volumes, sources)
-    return carried
+    return _carried(flows, inputs, volumes * (1 + stretch), sources) if stretch else carried
+
+
+def carried_again(carried: Carried, inputs: Inputs) -> Carried:
+    """Along the same flows, with other qualities at the sources."""
+    return _carried(carried.flows, inputs, carried.volumes, carried.sources)
+
+
+def _carried(flows: Flows, inputs: Inputs, volumes: np.ndarray, sources: np.ndarray) -> Carried:
+    sent = _tracers(inputs, sources)[flows.first :]
+    older = sent[0].copy()
+    older[:, _OLDER] = 1.0
+    return Carried(flows, flows.carry(sent, volumes, older), volumes, sources)
 
 
 def _tracers(inputs: Inputs, sources: np.ndarray) -> np.ndarray:

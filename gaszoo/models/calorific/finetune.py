@@ -10,6 +10,7 @@ from scipy.optimize import least_squares
 
 from gaszoo.datamodules.calorific import CalorificData, Record
 from gaszoo.errors import InputError, located, source_of
+from gaszoo.estimation.calibration import by_pipe
 from gaszoo.intake.account import Account
 from gaszoo.intake.meanings import enter_table
 from gaszoo.intake.quality import CALORIFIC
@@ -136,10 +137,12 @@ def fit_volumes(model: Calorific, network: Network, table: pd.DataFrame) -> dict
     )
     slowest = np.argsort(-np.where(transit < inputs.seen * inputs.step_s, transit, 0))[:_MOST_PIPES]
 
+    known = by_pipe(model.calibration.volume, network)
+
     def volumes(x: np.ndarray) -> np.ndarray:
         factors = np.full(len(transit), _COMMON_PRIOR * x[0])
         factors[slowest] += _PIPE_PRIOR * x[1:]
-        return np.exp(factors)
+        return known * np.exp(factors)
 
     def misfit(x: np.ndarray) -> np.ndarray:
         """Each chromatograph may have an offset."""

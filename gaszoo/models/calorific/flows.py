@@ -6,12 +6,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gaszoo.elements.kind import FLOW
-from gaszoo.engine.grid import build_grid
+from gaszoo.elements.kind import CHANNELS, FLOW
+from gaszoo.elements.pipe import FRICTION_ROWS
+from gaszoo.engine.grid import Grid, build_grid
 from gaszoo.engine.run import run
 from gaszoo.engine.start import anchored
 from gaszoo.errors import name_some
-from gaszoo.estimation.offtakes import claim_offtakes, missing_offtake, unmetered_users
+from gaszoo.estimation.calibration import Calibration, by_pipe
+from gaszoo.estimation.demand_ahead import DemandAhead
+from gaszoo.estimation.lacking import Habits, Lacking
+from gaszoo.estimation.offtakes import Offtakes, claim_offtakes, missing_offtake, unmetered_users
 from gaszoo.intake.columns import fill_slots, slots_of
 from gaszoo.intake.gaps import substituted, unread_share
 from gaszoo.intake.readings import Logged, thinned
@@ -33,8 +37,17 @@ class Gridded(NamedTuple):
     estimated: np.ndarray  # [seen, users] the share of each row's time without a sound flow
 
 
+def grid_of(network: Network, calibration: Calibration) -> Grid:
+    """The network's cells, with the friction that fine-tuning found."""
+    grid = build_grid(network, CELL_KM)
+    coefficients = grid.coefficients.copy()
+    coefficients[FRICTION_ROWS] *= by_pipe(calibration.friction, network)[grid.lanes.pipe_of_cell]
+    return grid._replace(coefficients=coefficients)
+
+
 def commands_on_grid(
     network: Network,
+    calibration: Calibration,
     logged: Logged,
     ahead: np.ndarray,
     later: pd.Index,
@@ -45,6 +58,7 @@ def commands_on_grid(
 
     Args:
         network: What they are for.
+        calibration: What fine-tuning found.
         logged: The history, screened.
         ahead: The future as rows of slots.
         later: The future's times.
@@ -56,19 +70,23 @@ def commands_on_grid(
     times, past, _ = thinned(network, logged, seconds[1] - seconds[0])
     on = past[:, slots_of(network).on]
     on[:, np.isnan(on).all(axis=0)] = 1.0
-    commands = _completed(network, past, ahead, joined_times(times, later))
+    commands, offtakes = _completed(network, calibration, past, ahead, joined_times(times, later))
     commands = with_sent(network, commands, times[-1], logged.table)
     past_s = commands.seconds[: len(past)]
-    commands = commands.at(seconds)
+    lacking = Lacking(Habits(network, logged.table, logged), commands.seconds, ahead)
+    commands = offtakes.commanded(lacking.filled(commands.at(seconds)))
 
     estimated, is_gap = _without_flow(network, logged, seconds[:seen])
+    if smooth:
+        # A gap that lasts to the history's end has just been forecast.
+        is_gap &= ~np.logical_and.accumulate(is_gap[::-1], axis=0)[::-1]
     demands = commands.setpoints[:seen, layout.users, FLOW]
     for user in np.flatnonzero(is_gap.any(axis=0)):
         known = np.where(is_gap[:, user], np.nan, demands[:, user])
         demands[:, user] = substituted(known, seconds[:seen])
     if is_gap.any() and not smooth:
         readings = _readings_at(seconds[:seen], past_s, past[:, : layout.states])
-        _balance_gaps(network, commands, readings, is_gap)
+        _balance_gaps(network, grid_of(network, calibration), commands, readings, is_gap)
 
     setpoints = ahead[:, slots_of(network).setpoints].reshape(len(ahead), -1, 3)
     given = ~np.isnan(setpoints).all(axis=(0, 2))
@@ -81,18 +99,22 @@ def commands_on_grid(
 
 
 def _completed(
-    network: Network, past: np.ndarray, ahead: np.ndarray, times: pd.DatetimeIndex
-) -> Commands:
+    network: Network,
+    calibration: Calibration,
+    past: np.ndarray,
+    ahead: np.ndarray,
+    times: pd.DatetimeIndex,
+) -> tuple[Commands, Offtakes]:
     """At the tables' own rows, with an estimate for each user that has no flow at all."""
     layout = layout_of(network)
     values = np.vstack([past, ahead])
     absent = unmetered_users(network, values)
     metered = layout.users.stop - layout.users.start - len(absent)
-    offtakes = claim_offtakes(
-        network, values, dict.fromkeys(absent, 1 / metered) if metered else {}
-    )
+    is_fitted = all(user in calibration.offtakes for user in absent)
+    shares = dict.fromkeys(absent, 1 / metered) if metered else {}
+    offtakes = claim_offtakes(network, values, calibration.offtakes if is_fitted else shares)
     _, commands, states = read_record(network, values, times)
-    if absent:
+    if not is_fitted:
         read = states[: len(past), layout.terminal_flow][:, layout.sources]
         fed = commands.setpoints[: len(past), layout.sources, FLOW]
         balanced = offtakes.balanced(commands, np.where(np.isnan(read), fed, read))
@@ -102,7 +124,7 @@ def _completed(
         warnings.warn(f"no demand is given for {name_some(absent)}; {how}", stacklevel=2)
         offtakes = balanced or offtakes
     commands = anchored(network, offtakes.commanded(commands), states)
-    return commands._replace(seconds=commands.seconds - commands.seconds[len(past) - 1])
+    return commands._replace(seconds=commands.seconds - commands.seconds[len(past) - 1]), offtakes
 
 
 def _without_flow(
@@ -131,7 +153,7 @@ def _readings_at(seconds: np.ndarray, known_s: np.ndarray, readings: np.ndarray)
 
 
 def _balance_gaps(
-    network: Network, commands: Commands, readings: np.ndarray, is_gap: np.ndarray
+    network: Network, grid: Grid, commands: Commands, readings: np.ndarray, is_gap: np.ndarray
 ) -> None:
     """Where the supply is metered, the users in a gap take what the network's balance lacks."""
     layout = layout_of(network)
@@ -145,7 +167,7 @@ def _balance_gaps(
     is_sound = ~is_gap.any(axis=1)
     for _ in range(_BALANCE_PASSES if is_read.any() and is_sound.any() else 0):
         seen = commands.rows(slice(len(readings)))
-        simulated = run(network, build_grid(network, CELL_KM), seen, HYDRAULIC_STEP_S).states
+        simulated = run(network, grid, seen, HYDRAULIC_STEP_S).states
         missing_kg_s = missing_offtake(network, seen, readings, simulated)
         if missing_kg_s is None:
             return
@@ -158,18 +180,23 @@ def _balance_gaps(
 def _smooth_and_continue(
     network: Network, commands: Commands, seen: int, given: np.ndarray
 ) -> None:
-    """In place. Set points that the future has not `given` are forecast from their own past."""
+    """In place. A supply that the future has not `given` is forecast, and the rest are held."""
+    layout = layout_of(network)
     rows = len(commands.seconds)
-    step_h = (commands.seconds[1] - commands.seconds[0]) / 3600
+    step_s = commands.seconds[1] - commands.seconds[0]
     flat = commands.setpoints.reshape(rows, -1)
     # A set point that never changes, or that changes its mode, is left as it is.
     moving = np.flatnonzero(np.ptp(flat[:seen], axis=0) > 0)
-    is_flow = (moving % 3 == FLOW) & (moving // 3 < len(layout_of(network).terminals))
+    actuators = moving // CHANNELS
+    is_flow = (moving % CHANNELS == FLOW) & (actuators < len(layout.terminals))
+    supplies = moving[is_flow & (actuators < layout.sources.stop) & ~given[actuators]]
+    if len(supplies):
+        ahead = DemandAhead(flat[:seen, supplies], step_s)
+        flat[seen:, supplies] = flat[seen - 1, supplies] + ahead.changes(np.arange(seen, rows))
     for columns, daily in ((moving[is_flow], True), (moving[~is_flow], False)):
         if len(columns):
-            outlook = continued(flat[:seen, columns], rows - seen, step_h, daily)
-            low = flat[:seen, columns].min(axis=0)
-            high = flat[:seen, columns].max(axis=0)
-            ahead = np.clip(outlook.ahead, low, high) if daily else outlook.past[-1]
-            flat[seen:, columns] = np.where(given[columns // 3], flat[seen:, columns], ahead)
-            flat[:seen, columns] = np.clip(outlook.past, low, high)
+            past = flat[:seen, columns]
+            smooth = continued(past, rows - seen, step_s / 3600, daily).past
+            flat[:seen, columns] = np.clip(smooth, past.min(axis=0), past.max(axis=0))
+    held = moving[~is_flow & ~given[actuators]]
+    flat[seen:, held] = flat[seen - 1, held]

@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gaszoo.engine.grid import Grid
 from gaszoo.errors import InputError, located, name_some, source_of
+from gaszoo.estimation.calibration import Calibration
 from gaszoo.estimation.vetting import vetted
 from gaszoo.intake.account import Account
 from gaszoo.intake.chromatographs import Analyses, judged, read_analyses
 from gaszoo.intake.plans import read_plan
 from gaszoo.intake.quality import CALORIFIC, ramped, sent_calorific_values, source_fractions
 from gaszoo.intake.readings import Logged
-from gaszoo.models.calorific.flows import commands_on_grid
+from gaszoo.models.calorific.flows import commands_on_grid, grid_of
 from gaszoo.models.calorific.series import Continued, continued
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
@@ -31,9 +33,11 @@ class Inputs(NamedTuple):
 
     step_s: float
     seen: int
+    grid: Grid
     commands: Commands
     guessed_flow: float  # the share of future flow that had to be forecast
     sent: np.ndarray  # [rows, sources] MJ/m3; held where the future does not give it
+    sent_read: np.ndarray  # [seen, sources] MJ/m3, as they were analysed
     sent_outlook: Continued
     sent_given: np.ndarray  # [sources] whether the future gives it
     sent_known: np.ndarray  # [sources] whether any table does
@@ -59,6 +63,7 @@ class Inputs(NamedTuple):
 
 def read_inputs(
     network: Network,
+    calibration: Calibration,
     history: pd.DataFrame,
     future: pd.DataFrame,
     smooth: bool = True,
@@ -86,7 +91,7 @@ def read_inputs(
                 "or its composition"
             )
         commands, guessed, estimated = commands_on_grid(
-            network, logged, ahead, future.index, seconds, smooth
+            network, calibration, logged, ahead, future.index, seconds, smooth
         )
     fractions = None
     if analyses.fractions is not None:
@@ -114,9 +119,11 @@ def read_inputs(
     return Inputs(
         step_s=step_s,
         seen=seen,
+        grid=grid_of(network, calibration),
         commands=commands._replace(seconds=seconds + blind_s),
         guessed_flow=guessed,
         sent=sent,
+        sent_read=sent_before,
         sent_outlook=outlook,
         sent_given=given,
         sent_known=known,

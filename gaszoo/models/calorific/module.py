@@ -8,10 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import ndtri, stdtrit
 from torch import Tensor
 
 from gaszoo.errors import InputError, located, name_some, source_of
 from gaszoo.estimation.calibration import Calibration, by_pipe
+from gaszoo.estimation.sharing import Calibrated
 from gaszoo.intake.account import Account
 from gaszoo.intake.header import column_names
 from gaszoo.intake.meanings import enter_table
@@ -26,11 +28,13 @@ from gaszoo.models.calorific.inputs import (
     read_inputs,
     with_sound_readings,
 )
-from gaszoo.models.calorific.net import CalorificNet, TableBatch, TransportBatch
+from gaszoo.models.calorific.net import STUDENT_DEGREES, CalorificNet, TableBatch, TransportBatch
 from gaszoo.models.calorific.outcome import Outlook, QualityForecast
+from gaszoo.models.calorific.reconcile import reconciled
 from gaszoo.models.calorific.table_forecast import from_table
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
+from gaszoo.results.forecast import Forecast
 from gaszoo.tables.resample import rows_at
 from gaszoo.tables.times import checked_future, in_time_order
 from gaszoo.training.module import Comparison, ZooModule
@@ -39,9 +43,11 @@ HISTORY_USED = pd.Timedelta(days=21)
 # How much sooner gas may come: a share of its transit, and of the part under a forecast demand.
 _TRANSIT_DOUBT = 0.1
 _DEMAND_DOUBT = 0.2
+# Gives Student's t the 90% interval of a normal error.
+_SCALE_PER_DEVIATION = float(ndtri(0.95) / stdtrit(STUDENT_DEGREES, 0.95))
 
 
-class Calorific(ZooModule):
+class Calorific(ZooModule, Calibrated):
     """Forecasts the calorific value of the gas that users will receive.
 
     Args:
@@ -98,6 +104,7 @@ class Calorific(ZooModule):
         """
         with located(source_of(history, "history")):
             history = in_time_order(history)
+        is_forecast = isinstance(future, Forecast)
         with located(source_of(future, "future")):
             future = checked_future(future, history.index[-1], 3600.0, HORIZON_H)
         if self.net.view == "table":
@@ -114,6 +121,9 @@ class Calorific(ZooModule):
         enter_table(account, "future", network, future, quality="sources")
         inputs.enter(account, "history")
 
+        if is_forecast:
+            inputs = inputs._replace(guessed_flow=1.0)
+        inputs, carried, doubt = reconciled(inputs, carried)
         nodes = network.node.of_kind("user", "junction")
         weights = next(self.parameters())
         evidence = (
@@ -122,6 +132,7 @@ class Calorific(ZooModule):
         with torch.no_grad():
             found = self.net(TransportBatch._make([*evidence, torch.empty(0), torch.empty(0)]))
         centre, scale = (part.cpu().numpy().T for part in found)
+        scale = np.hypot(scale, _SCALE_PER_DEVIATION * doubt[:, nodes])
         grid_s = inputs.commands.seconds[inputs.seen :]
         transit_s = grid_s[:, None] - 3600 * carried.entered_h[-len(grid_s) :, nodes]
         early_s = _TRANSIT_DOUBT * transit_s
@@ -158,7 +169,7 @@ class Calorific(ZooModule):
 
         `whole` carries all of the history. The other options are those of `read_inputs`.
         """
-        inputs = read_inputs(network, history, future, smooth, from_last_analysis)
+        inputs = read_inputs(network, self.calibration, history, future, smooth, from_last_analysis)
         volumes = by_pipe(self.calibration.volume, network)
         basis = terminal_bases(network, history, future)
         carried = carry_inputs(network, inputs, basis, volumes, whole)

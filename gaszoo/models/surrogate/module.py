@@ -15,6 +15,7 @@ from gaszoo.engine.threads import on_cores
 from gaszoo.engine.violations import warn_of_curtailment
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.estimation.calibration import Calibration
+from gaszoo.estimation.sharing import Calibrated
 from gaszoo.intake.account import with_inputs
 from gaszoo.jit import pick
 from gaszoo.models.surrogate.batch import NetworkBatch
@@ -42,7 +43,7 @@ _SERIES_PER_BATCH = 64
 ERROR_FLOOR = 1.0
 
 
-class Surrogate(ZooModule):
+class Surrogate(ZooModule, Calibrated):
     """Forecasts every pressure and flow of a gas network from its history and future commands.
 
     Args:
@@ -157,8 +158,9 @@ class Surrogate(ZooModule):
     ) -> NetworkForecast:
         """Forecast every state at the times of `future`, under its commands.
 
-        `history` needs four rows. A command that `future` lacks holds its last value, and
-        without `future` all of them hold for 6 h.
+        `history` needs four rows. Demand that `future` lacks is forecast from the history, other
+        commands hold, and the intervals allow for both. Without `future` it forecasts 6 h.
+        `future` may be a demand forecast, whose spread then goes into the intervals.
         """
         return self.forecast_many(history, [future], network=network)[0]
 

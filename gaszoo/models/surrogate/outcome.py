@@ -172,6 +172,7 @@ class NetworkForecast(Forecast):
 
     def plot_map(self, path: PathLike | None = None) -> "Figure":
         """The network coloured by each node's smallest margin to its limits, or lowest pressure."""
+        from gaszoo.results.finding_plots import draw_findings
         from gaszoo.results.network_map import map_figure
         from gaszoo.results.plots import save_figure
 
@@ -181,4 +182,6 @@ class NetworkForecast(Forecast):
             margins, label = bar.min(axis=0), "lowest pressure, bar"
         warned = self.early_warning().dropna(subset="time")
         notes = {row.node: f"{row.node} at {row.time:%H:%M}" for row in warned[:8].itertuples()}
-        return save_figure(map_figure(self.network, margins, label, notes), path)
+        figure = map_figure(self.network, margins, label, notes)
+        draw_findings(figure.axes[0], self.network, self.findings)
+        return save_figure(figure, path)
