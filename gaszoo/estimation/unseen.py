@@ -93,6 +93,11 @@ class Unseen:
         self._later_flow_share = self._flow_share * is_unmetered[:, None]
         self._later_flow_share[:, 1:] += wander
 
+    @property
+    def friction_errors(self) -> np.ndarray:
+        """[pipes, cases] of log(true over the model's): the likeliest, then a root of its spread."""
+        return self._friction
+
     def _felt(self, sightings: Sequence[Sighting]) -> tuple[np.ndarray, np.ndarray]:
         """[readings, pipes and terminals] and [readings], in units of each reading's noise."""
         layout = layout_of(self._network)
