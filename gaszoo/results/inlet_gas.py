@@ -43,7 +43,7 @@ def inlet_density_factors(network: Network, states: pd.DataFrame, bar: np.ndarra
         gases = gases.interpolate(limit_direction="both")
         gases = gases.fillna({"celsius": network.gas.temperature_c}).dropna()
         for alike, rows in gases.groupby(list(gases)).groups.items():
-            *shares, at_c, at_bar = alike  # type: ignore[misc]
+            *shares, at_c, at_bar = alike
             composition = dict(zip(mixture, shares, strict=True))
             factors[rows, number] = _factor(network.gas, composition, at_bar, at_c)
     return factors
