@@ -12,7 +12,7 @@ from gaszoo.estimation.alarms import BEYOND_DOUBT, Alarm, alarms_of
 from gaszoo.estimation.changes import FEWEST_ROWS, Changes
 from gaszoo.estimation.evidence import Evidence
 from gaszoo.estimation.faults import OF_METERS, Fault, Form, with_fault
-from gaszoo.estimation.scales import relative_drops, throughput_kg_s
+from gaszoo.estimation.scales import medians, relative_drops, throughput_kg_s
 from gaszoo.estimation.search import Search
 from gaszoo.estimation.trials import Trial
 
@@ -112,10 +112,13 @@ def _mended(run: Run, alarm: Alarm) -> Run | None:
     repaired = _repaired(run, alarm)
     if repaired is not None:
         return repaired
+    if alarm.gross is None and not _could_matter(run, alarm):
+        return None
+    trials: list[Trial] = []
     # The first search tells the fault from the record's habit, and the second has that to go by.
     for is_final in (False, True):
         search = Search(run, alarm)
-        trials = search.run()
+        trials = search.run(trials)
         if not trials:
             return None
         effect = run.effects([trials[0].fault]).readings[0]
@@ -129,6 +132,8 @@ def _mended(run: Run, alarm: Alarm) -> Run | None:
         alarm = alarm._replace(onset=trials[0].onset)
     best = trials[0]
     if alarm.gross is None and _has_an_excuse(run, best, effect):
+        return None
+    if alarm.gross is None and _leaves_more(run, best, effect):
         return None
     if not _explains(alarm, effect, best.onset) or not _matters(run, alarm, best.fault, effect):
         return None
@@ -210,6 +215,20 @@ def _explains(alarm: Alarm, effect: np.ndarray, onset: int) -> bool:
     )
 
 
+def _leaves_more(run: Evidence, best: Trial, effect: np.ndarray) -> bool:
+    """Whether most of what the meters then did is left, which would pass for their wander."""
+    before, after = np.split(run.residuals, [max(best.onset, 0) + 1])
+    usual = medians(before)
+    least = np.fmax(_least_moves(run, is_loss=True), 6 * medians(np.abs(before - usual)))
+    rows = np.flatnonzero(effect[len(before) :].any(axis=1))[: 4 * _NEAR_ROWS]
+    moved = after[rows] - usual
+    excess, left = (
+        np.nansum(np.maximum(np.abs(medians(values)) / least - 1, 0) ** 2)
+        for values in (moved, moved - effect[len(before) :][rows])
+    )
+    return bool(left > 1 + excess / 2)
+
+
 def _has_an_end_left(alarm: Alarm, effect: np.ndarray, best: Trial) -> bool:
     changes = alarm.changes
     if changes is None or math.isfinite(best.fault.until_s):
@@ -218,22 +237,35 @@ def _has_an_end_left(alarm: Alarm, effect: np.ndarray, best: Trial) -> bool:
     return bool(changes.surprise(scan.together[0, scan.rows > best.onset].max(initial=0)) > 5)
 
 
+def _least_moves(run: Evidence, is_loss: bool) -> np.ndarray:
+    """Per meter, the least that is worth acting on. Lost gas is worth more than a wrong reading."""
+    least_kg_s = LEAST_LEAK * throughput_kg_s(run)
+    of_flow = np.maximum(0.0 if is_loss else _LEAST_FLOW, least_kg_s / run.sizes)
+    ranges = np.ptp(run.states[:, run.meters], axis=0) / run.sizes
+    of_model = np.maximum(_LEAST_DROP[run.is_tuned] * relative_drops(run), _LEAST_OF_RANGE * ranges)
+    of_pressure = np.maximum(_LEAST_PRESSURE / (3 if is_loss else 1), of_model)
+    return np.where(run.is_pressure, of_pressure, of_flow)
+
+
+def _could_matter(run: Evidence, alarm: Alarm) -> bool:
+    """Whether the meters that show an alarm have moved far enough to be worth a search."""
+    before, after = np.split(run.residuals, [alarm.onset + 1])
+    usual = medians(before)
+    parts = after[:_NEAR_ROWS], after, after[-_NEAR_ROWS:]
+    moved = np.fmax.reduce([np.abs(medians(part) - usual) for part in parts])
+    return bool(((moved > 0.7 * _least_moves(run, is_loss=True)) & (alarm.heat > 3)).any())
+
+
 def _matters(run: Evidence, alarm: Alarm, fault: Fault, effect: np.ndarray) -> bool:
     """Whether it is worth acting on, and moves a meter by more than that meter swings anyway."""
-    least_kg_s = LEAST_LEAK * throughput_kg_s(run)
-    is_loss = fault.form in (Form.LEAK, Form.DEMAND)
-    if is_loss and abs(fault.size) < (least_kg_s if fault.form is Form.LEAK else _LEAST_FLOW):
+    if fault.form is Form.LEAK and fault.size < LEAST_LEAK * throughput_kg_s(run):
         return False
-    least_flow = np.maximum(0.0 if is_loss else _LEAST_FLOW, least_kg_s / run.sizes)
-    least_pressure = np.maximum(
-        _LEAST_PRESSURE / (3 if is_loss else 1), _LEAST_DROP[run.is_tuned] * relative_drops(run)
-    )
-    least = np.where(run.is_pressure, least_pressure, least_flow)
+    if fault.form is Form.DEMAND and abs(fault.size) < _LEAST_FLOW:
+        return False
+    least = _least_moves(run, is_loss=fault.form in (Form.LEAK, Form.DEMAND))
     moved = np.abs(effect).max(axis=0) * run.is_witness
     if alarm.changes is None or alarm.gross is not None:
         return bool((moved > least).any())
-    ranges = np.ptp(run.states[:, run.meters], axis=0) / run.sizes
-    least = np.maximum(least, _LEAST_OF_RANGE * ranges * run.is_pressure)
     least = np.maximum(least, _SWINGS * alarm.changes.swings(run.residuals - effect))
     # The meters that it moves so far must show it by themselves.
     features = alarm.changes.features((effect * (moved > least))[None])[0]

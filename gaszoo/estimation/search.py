@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,6 +19,8 @@ _HOT_METERS = 3
 _NEIGHBOURS = 12
 _CLIMBS = 12
 _FINALISTS = 3
+# A fault that explains less than this share of what the best does is not refined.
+_CONTENDS = 0.25
 _RETRIED = 16
 _SHIFTS = (1, 2, 3, 5, 8, 12, 18, 27, 40)
 _ENDS = 12
@@ -34,16 +37,21 @@ class Search:
         self._suspects = Suspects(evidence, alarm.onset)
         self.trials = Trials(evidence, alarm)
 
-    def run(self) -> list[Trial]:
-        """The possible faults, the likeliest first."""
+    def run(self, leads: Sequence[Trial] = ()) -> list[Trial]:
+        """The possible faults, the likeliest first. `leads` are those of an earlier search."""
         trials = self.trials
         trials.run(self._meter_faults())
-        trials.run(trials.starting(fault, self._alarm.onset) for fault in self._first_suspects())
+        first = [trials.starting(one, self._alarm.onset) for one in self._first_suspects()]
+        if leads:
+            first = [self._like(one, leads[0]) for one in first]
+            first += [trial.fault for trial in leads[:_FINALISTS]]
+        trials.run(first)
         self._climb()
         self._move_starts(self._finalists())
         self._retry_from_the_best_start()
         self._climb()
         leaders = trials.ranked(of_meters=False)[:_FINALISTS]
+        leaders = [one for one in leaders if one.gain > _CONTENDS * leaders[0].gain]
         trials.run(variant for one in leaders for variant in self._suspects.variants(one.fault))
         self._move_starts(self._finalists())
         return self._resized()
@@ -104,7 +112,8 @@ class Search:
         by_form: dict[Form, Trial] = {}
         for trial in self.trials.ranked():
             by_form.setdefault(trial.fault.form, trial)
-        return list(by_form.values())[: _FINALISTS + 2]
+        most = max((trial.gain for trial in by_form.values()), default=0.0)
+        return [trial for trial in by_form.values() if trial.gain > _CONTENDS * most]
 
     def _move_starts(self, trials: list[Trial]) -> None:
         for trial in trials:

@@ -40,6 +40,9 @@ _REVISED_AFTER_SHARE = 0.4
 _REVISED_EVERY_S = 6 * 3600.0
 # Of a misfit that nothing explains, the share that may yet change.
 _UNEXPLAINED_DOUBT = 0.7
+_SHORT_ROWS = 16
+_LEAST_TREND = 3e-3
+_TREND_GOES_ON = 3.0
 
 
 class Estimate(NamedTuple):
@@ -217,4 +220,10 @@ def _doubt(replay: Replay, diagnosis: Diagnosis[Replay]) -> np.ndarray | None:
         latest = medians(replay.residuals[~is_before][-3:])
         jump = np.nan_to_num(latest - np.nan_to_num(medians(replay.residuals[is_before])))
         doubts.append(_UNEXPLAINED_DOUBT * replay.spread(jump[None])[0])
+    if len(replay.seconds) < _SHORT_ROWS and len(replay.meters):
+        # Too few rows to tell a fault from a wrong start, and either may go on growing.
+        trend = np.nan_to_num(replay.residuals[-1] - replay.residuals[-HISTORY_ROWS + 1 :][0])
+        trend *= replay.is_pressure & (np.abs(trend) > _LEAST_TREND)
+        if trend.any():
+            doubts.append(_TREND_GOES_ON * replay.spread(trend[None])[0])
     return np.linalg.norm(doubts, axis=0) if doubts else None

@@ -172,9 +172,11 @@ class Replay:
         first[inventory] = start[inventory] = first_inventory_kg(
             self._inventory_kg, start[inventory]
         )
-        self.has_cold_start = not is_complete(network, first[None])
+        given = self._as_states(self.measured[:1] - self.offsets)[0]
+        is_sound = np.array_equal(given[: len(network.node)], first[: len(network.node)])
+        self.has_cold_start = not (is_sound and is_complete(network, given[None]))
         if not self.has_cold_start:
-            return np.where(np.isnan(first), start, first)
+            return np.where(np.isnan(given), start, given)
         misfit = np.full(len(network.node), np.nan)
         nodes = self.meters[self.is_pressure]
         misfit[nodes] = beyond_noise(first[nodes] / start[nodes] - 1, self.noise[self.is_pressure])
