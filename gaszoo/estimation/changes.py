@@ -17,6 +17,7 @@ from gaszoo.estimation.scales import bends, least_noise, medians, scatter
 from gaszoo.estimation.wander import Wander, still, wander_of
 
 FEWEST_ROWS = 8
+_SHORT_ROWS = 32
 _MOST_ROWS = 150
 _WANDER_S = 12 * 3600.0
 # A guessed start jolts the flows for this long.
@@ -50,7 +51,13 @@ class Changes:
         simulated = evidence.states[:rows, evidence.meters] / evidence.sizes
         bend = bends(simulated)
         least = np.maximum(least_noise(evidence), 0.5 * _MISSED_BEND * medians(bend))
-        noise = np.maximum(scatter(self._residuals), least)
+        noise = scatter(self._residuals)
+        if rows < _SHORT_ROWS:
+            # A fault's slope may fill most of a short record.
+            noise = np.minimum(
+                noise, 1.5 * scatter(np.diff(self._residuals, axis=0)) / math.sqrt(3)
+            )
+        noise = np.maximum(noise, least)
         self._is_seen = ~np.isnan(self._residuals) & (_MISSED_BEND * bend < _VOIDING * noise)
         self._is_seen &= evidence.is_witness
         if evidence.has_cold_start:

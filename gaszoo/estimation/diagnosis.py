@@ -19,6 +19,7 @@ from gaszoo.estimation.trials import Trial
 Run = TypeVar("Run", bound=Evidence)
 
 _MOST_FAULTS = 6
+_MOST_SEARCHES = 4
 # A dismissed alarm is searched again once it is older by this share, or this much hotter.
 _SEARCHED_AFTER_SHARE = 0.4
 _HOTTER = 1.3
@@ -115,10 +116,11 @@ def _mended(run: Run, alarm: Alarm) -> Run | None:
     if alarm.gross is None and not _could_matter(run, alarm):
         return None
     trials: list[Trial] = []
-    # The first search tells the fault from the record's habit, and the second has that to go by.
-    for is_final in (False, True):
+    # Each search tells the fault better from the record's habit, and the next has that to go by.
+    for _ in range(_MOST_SEARCHES):
+        leads = trials
         search = Search(run, alarm)
-        trials = search.run(trials)
+        trials = search.run(leads)
         if not trials:
             return None
         effect = run.effects([trials[0].fault]).readings[0]
@@ -127,9 +129,12 @@ def _mended(run: Run, alarm: Alarm) -> Run | None:
             effect = run.effects([trials[0].fault]).readings[0]
         if alarm.changes is not None:
             alarm = alarm._replace(changes=alarm.changes.like(run.residuals - effect))
-        if not _is_beyond_doubt(alarm, effect, 1.0 if is_final else 0.6):
+        if not _is_beyond_doubt(alarm, effect, 1.0 if leads else 0.6):
             return None
         alarm = alarm._replace(onset=trials[0].onset)
+        is_same = bool(leads) and leads[0].fault.place == trials[0].fault.place
+        if is_same and trials[0].gain < 2 * leads[0].gain:
+            break
     best = trials[0]
     if alarm.gross is None and _has_an_excuse(run, best, effect):
         return None
