@@ -91,7 +91,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path)
     parser.add_argument("--elements", nargs="*", type=int, default=[100, 400, 1000, 4171])
-    parser.add_argument("--days", type=int, default=5, help="of GasLib-134")
+    parser.add_argument("--days", type=int, default=4, help="of GasLib-134")
     parser.add_argument("--most-s", type=float, default=600, help="for IPOPT; 0 leaves it out")
     options = parser.parse_args()
     warnings.simplefilter("ignore", gaszoo.CurtailmentWarning)
@@ -101,6 +101,8 @@ def main():
 
     cases = {}
     if options.data:
+        folder = options.data / "references" / "gaslib-40-periodic"
+        show("GasLib-40's periodic day", periodic_days(model, folder))
         folder = options.data / "examples" / "dispatch"
         tables = [gaszoo.read_table(folder / name) for name in ("history.csv", "plan.csv")]
         cases["The example"] = gaszoo.read_network(folder / "network"), *tables
@@ -113,9 +115,6 @@ def main():
         network, typical = gaszoo.paper_case(elements / 4171)
         cases[f"{elements:,} elements"] = day(plain(network), typical)
     show("A day", [compare(name, model, case, options.most_s) for name, case in cases.items()])
-    if options.data:
-        folder = options.data / "references" / "gaslib-40-periodic"
-        show("GasLib-40's periodic day", periodic_days(model, folder))
 
 
 if __name__ == "__main__":

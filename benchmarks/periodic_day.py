@@ -28,7 +28,7 @@ SOUND_SQUARED = 0.86 * 8.314462618 * 273.15 / 0.0185674
 
 
 class TheirCosts(Costs):
-    def use_mw(self, inlet_bar, ratio, kg_s, air_c):
+    def use_mw(self, inlet_bar, ratio, kg_s, around):
         shaft_mw = kg_s * 2.34 * 273.15 * (ratio ** (0.4 / 1.4) - 1) / 0.8 / 1e3
         return Use(shaft_mw, 0 * shaft_mw)
 

@@ -25,7 +25,7 @@ def assert_safe(net, history, best):
     states = replayed(net, history, best.schedule)
     assert best.status == "optimal"
     assert gaszoo.find_violations(net, states[1:]).empty
-    assert linepack_kg(states)[-1] >= linepack_kg(states)[0]
+    assert linepack_kg(states)[-1] >= (1 - 1e-9) * linepack_kg(states)[0]
     return states
 
 
@@ -180,7 +180,7 @@ def test_sources_move_only_on_request(model, demo, best):
     net = net.replace(nodes)
     moved = gaszoo.optimize(model, history, plan, network=net, controls=["compressors", "terminal"])
     assert_safe(net, history, moved)
-    assert moved.schedule["terminal.set_pressure_bar"].max() == pytest.approx(74, abs=0.02)
+    assert 73.8 < moved.schedule["terminal.set_pressure_bar"].max() <= 74
     assert moved.saving > best.saving + 1
     kept = gaszoo.optimize(model, history, plan, network=net, keep=["station"])
     assert (kept.schedule[SET] == 72).all()

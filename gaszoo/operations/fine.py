@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 
+from gaszoo.engine.carried.transport import Seen
 from gaszoo.engine.refusals import refuse_runaway
 from gaszoo.engine.run import DEFAULT_CELL_KM, DEFAULT_STEP_S, run
 from gaszoo.engine.state import Snapshot
@@ -52,15 +53,20 @@ class FineSimulator:
         Pressures and line pack include what the latest readings add to them. Flows do not, so
         that a demand which was met reads as met.
         """
+        return self.run_with_gas(commands)[0]
+
+    def run_with_gas(self, commands: Commands) -> tuple[np.ndarray, Seen]:
+        """Those states, and the gas at each row if a blend or its temperature is carried."""
         network = self.request.network
         layout = layout_of(network)
-        states = run(network, self._grid, commands, self._step_s, self._start).states
+        ran = run(network, self._grid, commands, self._step_s, self._start)
+        states = ran.states
         refuse_runaway(network, states, commands.seconds)
         correction = meter_correction(self.request, commands.seconds)
         for part in (layout.pressure, layout.linepack):
             # A node that has run dry cannot be lower still.
             states[:, part] += np.maximum(correction[:, part], -0.5 * states[:, part])
-        return states
+        return states, ran.gas
 
     def _start_after(self, past: Commands) -> Snapshot:
         """The last row gives each pipe's ends, and a run through the rows before it the inside."""

@@ -38,7 +38,9 @@ class CoarseModel:
         padded = commands.at(with_history_rows(commands.seconds))
         stacked = Window.stack(self._network, [padded], [np.tile(start, (HISTORY_ROWS, 1))])
         own = {name: value for name, value in vars(stacked).items() if value is not None}
-        window = replace(fine.window, **own | {"inside": None})
+        if fine.window.inside is not None:
+            own |= {"inside": None, "gas": fine.window.inside.gas}
+        window = replace(fine.window, **own)
         with torch.no_grad():
             batch, self._given = physics.prepare(window)
         self._batch = batch._replace(shared=batch.shared._replace(tolerances=_TOLERANCES))

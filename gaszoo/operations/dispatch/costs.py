@@ -6,10 +6,9 @@ import numpy as np
 
 from gaszoo.elements.compressor import EFFICIENCY
 from gaszoo.engine.density import density_kg_m3
-from gaszoo.engine.duty import duties
-from gaszoo.intake.air import air_in
+from gaszoo.engine.duty import Duties, duties
 from gaszoo.network.layout import layout_of
-from gaszoo.operations.dispatch.course import Checker, Course
+from gaszoo.operations.dispatch.course import Checker, Course, Surroundings
 from gaszoo.operations.dispatch.limits import Point
 from gaszoo.operations.dispatch.tariff import Tariff
 
@@ -19,8 +18,7 @@ _JUMP = 1e-3
 # the coarse cost falls to nothing along a straight line instead.
 _LEAST_RATIO = 1.01
 _LEAST_FLOW = 0.01
-# About what a gas turbine burns for the work that it does. It only scales the search.
-_FUEL_PER_SHAFT = 3.0
+_TYPICAL_RATIO = 1.2
 
 
 class Use(NamedTuple):
@@ -48,6 +46,7 @@ class Costs:
         self._tariff = tariff
         timeline = checker.timeline
         self._spans_h = np.diff(timeline.samples_s)[:, None] / 3600
+        self._planned_surroundings = checker.planned.surroundings.rows(timeline.knot_samples[1:])
         self._firsts = timeline.knot_samples[:-1]
         self._per_mw = Tariff(*(self._by_step(self._spans_h * part) for part in tariff))
 
@@ -57,25 +56,34 @@ class Costs:
         price = 0.0
         if len(units):
             typical_kg_s = max(typical_kg_s, np.abs(states[:, self._flows]).mean())
-            price = (np.abs(tariff.shaft) + _FUEL_PER_SHAFT * np.abs(tariff.fuel)).mean()
+            duty = states[0, self._inlets], np.array(_TYPICAL_RATIO), np.array(typical_kg_s)
+            use = self.use_mw(*duty, checker.planned.surroundings.rows(0))
+            fuel_per_shaft = use.fuel / use.shaft.clip(min=1e-12)
+            price = np.nanmean(np.abs(tariff.shaft) + fuel_per_shaft * np.abs(tariff.fuel))
         self._least_kg_s = _LEAST_FLOW * typical_kg_s
         self.step_kg = typical_kg_s * 3600 * timeline.spans_h.mean()
         bar = states[0, layout.pressure].max(keepdims=True)
         work_j_kg = 1e5 * bar / density_kg_m3(network.gas, bar) / EFFICIENCY.default
         self.unit = float((price or 1.0) * self.step_kg * work_j_kg[0] / 3.6e9)
 
+    def duties(
+        self, inlet_bar: np.ndarray, ratio: np.ndarray, kg_s: np.ndarray, around: Surroundings
+    ) -> Duties:
+        """Of running units."""
+        task = inlet_bar, inlet_bar * ratio, kg_s * around.weight
+        return duties(self._network, *task, around.air_c, around.density_factor)
+
     def use_mw(
-        self, inlet_bar: np.ndarray, ratio: np.ndarray, kg_s: np.ndarray, air_c: np.ndarray
+        self, inlet_bar: np.ndarray, ratio: np.ndarray, kg_s: np.ndarray, around: Surroundings
     ) -> Use:
-        """Of running units. Fuel counts by its gross calorific value."""
-        duty = duties(self._network, inlet_bar, inlet_bar * ratio, kg_s, air_c)
+        """Fuel counts by the gross calorific value of the network's own gas."""
+        duty = self.duties(inlet_bar, ratio, kg_s, around)
         return Use(duty.shaft_power_mw, duty.fuel_kg_s * self._network.gas.gross_mj_kg)
 
     def use_mwh(self, course: Course) -> Use:
         """Between each sample and the next."""
         is_running = course.commands.on[:-1, self._layout.compressors]
-        air_c = air_in(self._network, course.commands.setpoints)
-        at_samples = self.use_mw(*self.duty(course.states), air_c)
+        at_samples = self.use_mw(*self.duty(course.states), course.surroundings)
         return Use(*(is_running * self._spans_h * (mw[:-1] + mw[1:]) / 2 for mw in at_samples))
 
     def total(self, course: Course) -> float:
@@ -114,8 +122,7 @@ class Costs:
         inlet_bar, ratio, kg_s = nudged
         working_ratio = np.maximum(ratio, _LEAST_RATIO)
         working_kg_s = np.maximum(kg_s, self._least_kg_s)
-        air_c = air_in(self._network, point.setpoints[1:])
-        use = self.use_mw(inlet_bar, working_ratio, working_kg_s, air_c)
+        use = self.use_mw(inlet_bar, working_ratio, working_kg_s, self._planned_surroundings)
         share = (ratio - 1) / (working_ratio - 1) * kg_s / working_kg_s
         is_running = point.on[:-1, self._layout.compressors]
         costs = share * _priced(use, self._per_mw) * (is_running / self.unit)

@@ -5,11 +5,24 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gaszoo.engine.carried.inlets import inlets_of
+from gaszoo.intake.air import air_in
 from gaszoo.models.surrogate.request import Plan, Request
 from gaszoo.models.surrogate.window import HISTORY_ROWS
 from gaszoo.network.layout import Commands
 from gaszoo.operations.dispatch.timeline import Timeline
 from gaszoo.operations.fine import FineSimulator
+
+
+class Surroundings(NamedTuple):
+    """What a compressor's power follows besides its pressures and flow: [rows, compressors]."""
+
+    air_c: np.ndarray
+    density_factor: np.ndarray  # of the gas at its inlet, over that of the network's own
+    weight: np.ndarray  # the mass of its flow, over what that counts as
+
+    def rows(self, which: int | slice | np.ndarray) -> "Surroundings":
+        return Surroundings(*(part[which] for part in self))
 
 
 class Course(NamedTuple):
@@ -18,6 +31,7 @@ class Course(NamedTuple):
     schedule: pd.DataFrame
     commands: Commands
     states: np.ndarray
+    surroundings: Surroundings
 
 
 class Checker:
@@ -61,6 +75,10 @@ class Checker:
         ahead = plan.steps.rows(slice(HISTORY_ROWS - 1, None))
         blind_s = ahead.seconds[ahead.seconds < samples_s[0] - 1e-6]
         commands = ahead.at(np.r_[blind_s, samples_s])
-        states = self.fine.run(commands)
+        states, gas = self.fine.run_with_gas(commands)
+        air_c = air_in(self.network, commands.setpoints)
+        surroundings = Surroundings(*np.broadcast_arrays(air_c, *inlets_of(self.network, gas)))
         sampled = slice(len(blind_s), None)
-        return Course(plan.future, commands.rows(sampled), states[sampled])
+        return Course(
+            plan.future, commands.rows(sampled), states[sampled], surroundings.rows(sampled)
+        )

@@ -16,6 +16,9 @@ from gaszoo.operations.dispatch.running import Running
 from gaszoo.operations.dispatch.schedule import written
 from gaszoo.operations.dispatch.tariff import Tariff
 
+# Otherwise a limit that is out of reach for the first minutes would have every user cut off.
+_DEAREST_BY_CUTS = 300.0
+
 
 class Brief(NamedTuple):
     """All that is asked, whatever the demand."""
@@ -93,6 +96,9 @@ class Problem:
         if self.counts_costs:
             self.limits += stated.guards(checker, self.compressors.units)
             self.limits += stated.end_limits(checker, rules.linepack_t, others, self.costs.step_kg)
+        else:
+            for limit in self.limits:
+                limit.dearest = _DEAREST_BY_CUTS
 
     def by_group(self, values: np.ndarray) -> list[tuple[Levers, np.ndarray]]:
         """Each group of levers with its own values."""

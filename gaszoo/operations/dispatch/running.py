@@ -37,10 +37,11 @@ class Running:
         self._is_stated = ~np.isnan(stated_h).all(axis=0)
         # Our own default must never keep a unit from doing what is needed now.
         counts_history = ~np.isnan(np.where(self._first, stated_h[1], stated_h[0]))
-        self._age_h = np.full(len(self._first), np.inf)
-        if counts_history.any():
-            ages_h = _hours_unchanged(checker, compressors.units, self._first)
-            self._age_h[counts_history] = ages_h[counts_history]
+        logged = _logged_running(checker, compressors.units)
+        ages_h = _hours_unchanged(checker.request.history.index, logged, self._first)
+        self._age_h = np.where(counts_history, ages_h, np.inf)
+        # Where the history has no `running`, the future's first row is read as the past's too.
+        self._is_unlogged = np.isnan(logged[-1])
         is_resting = ~self._first & (self._hours[:-1, None] + self._age_h < self._rest_h - 1e-9)
         self._may_run = ~compressors.is_shorted[:-1] & ~is_resting
 
@@ -84,6 +85,7 @@ class Running:
         """A unit runs on through a rest that is too short, and until it has run long enough."""
         running = self._together(running & self._may_run)
         running[0] = self._first
+        running[1:2, self._is_unlogged] = self._first[self._is_unlogged]
         begins_h = np.where(running, self._hours[:-1, None], np.inf)
         restart_h = np.minimum.accumulate(begins_h[::-1], axis=0)[::-1]
         since_h = -self._age_h
@@ -101,16 +103,20 @@ class Running:
         return np.where(compressors.has_bypass, greatest, by_unit)
 
 
-def _hours_unchanged(checker: Checker, units: np.ndarray, now: np.ndarray) -> np.ndarray:
-    """How long the history shows each unit as it is `now`. Infinite if it never shows otherwise."""
+def _logged_running(checker: Checker, units: np.ndarray) -> np.ndarray:
+    """[the history's rows, units], NaN until it first says."""
     network = checker.network
     history = checker.request.history
     wanted = slots_of(network).on.start + layout_of(network).compressors.start + units
     binding = bind(network, column_names(history))
     columns = history.iloc[:, binding.position[np.isin(binding.slot, wanted)]]
-    logged, values = bound_values(network, columns)
-    running = pd.DataFrame(values, columns=logged).reindex(columns=wanted).ffill().to_numpy()
-    was_otherwise = running == ~now
-    ago_h = ((history.index[-1] - history.index) / pd.Timedelta(hours=1)).to_numpy()
+    slots, values = bound_values(network, columns)
+    return pd.DataFrame(values, columns=slots).reindex(columns=wanted).ffill().to_numpy(float)
+
+
+def _hours_unchanged(times: pd.Index, logged: np.ndarray, now: np.ndarray) -> np.ndarray:
+    """How long the log shows each unit as it is `now`. Infinite if it never shows otherwise."""
+    was_otherwise = logged == ~now
+    ago_h = ((times[-1] - times) / pd.Timedelta(hours=1)).to_numpy()
     rows_since = was_otherwise[::-1].argmax(axis=0).clip(min=1)
     return np.where(was_otherwise.any(axis=0), ago_h[-rows_since], np.inf)

@@ -20,8 +20,7 @@ from gaszoo.operations.dispatch.problem import Choice, Problem, Verdict
 _FIRST_STIFFNESS = 500.0
 _TRIAL_STIFFNESS = 4e3
 _MOST_STIFFNESS = 1e6
-_STIFFER = 2.0
-_MEMORY = 20
+_OPTIONS = {"maxcor": 20, "maxls": 10, "ftol": 1e-7, "gtol": 0.0}
 _PROBE_STRIDES = 2.0
 _UNSOLVED = 1e9
 
@@ -141,7 +140,7 @@ class Search:
             jac=True,
             method="L-BFGS-B",
             bounds=Bounds(low[is_free] / strides, high[is_free] / strides),
-            options={"maxiter": iterations, "maxcor": _MEMORY, "ftol": 1e-7, "gtol": 0.0},
+            options=_OPTIONS | {"maxiter": iterations, "maxfun": 2 * iterations},
         )
         if found.fun < least:
             values[is_free] = found.x * strides
@@ -164,8 +163,10 @@ class Search:
             # Then nothing calls for more from a unit that passes nothing.
             values = np.minimum(values, self.choice.values)
         self.choice = self.choice._replace(values=values.clip(*problem.bounds(self.choice)))
-        self.stiffness = min(_STIFFER * self.stiffness, _MOST_STIFFNESS)
         return verdict
+
+    def stiffen(self, factor: float) -> None:
+        self.stiffness = min(factor * self.stiffness, _MOST_STIFFNESS)
 
     def judge(self, course: Course) -> Verdict:
         """The problem's verdict, with how tight the course leaves the margins."""

@@ -23,9 +23,12 @@ _SETTLED = 3e-3
 _NEARLY = 1e-2
 _SHARE_OF_PLAN = 0.25
 _LEAST_SIZE = 3e-3
-# Of the crossing: a round that takes off less has not helped.
-_PROGRESS = 0.02
-_ROUNDS_WITHOUT_PROGRESS = 3
+# Of the trouble: a round that takes off less has not helped.
+_PROGRESS = 0.05
+_MOST_STALLED_ROUNDS = 3
+_STIFFER = 2.0
+_MUCH_STIFFER = 8.0
+_CUTS_PER_CROSSING = 50.0
 # A kg withheld from one priority counts as this much of a kg withheld from the one before it.
 _NEXT_PRIORITY = 0.02
 _LEAST_WORTH = 1e-4
@@ -87,45 +90,57 @@ def _started(problem: Problem) -> Search | None:
 
 def settle(search: Search) -> Found | None:
     """The best schedule of all rounds. None if the simulator could run none."""
-    verdicts: list[Verdict] = []
     planned = search.problem.judge(search.problem.checker.planned)
+    # A cost that has fallen to nearly nothing need not be known to its last digits.
+    least_size = max(_SHARE_OF_PLAN * abs(planned.objective), _LEAST_SIZE)
+    rank = _rank if search.problem.counts_costs else _rank_of_cuts
+    verdicts: list[Verdict] = []
+    best = None
     is_steady = False
-    is_settled = False
-    while len(verdicts) < _MOST_ROUNDS and not is_settled:
+    while len(verdicts) < _MOST_ROUNDS:
         try:
             search.descend(_REPAIR_ITERATIONS if is_steady else _ITERATIONS)
             last = search.check()
         except SolveError:
             break
-        verdicts.append(last)
-        # A cost that has fallen to nearly nothing need not be known to its last digits.
-        size = max(abs(last.objective), _SHARE_OF_PLAN * abs(planned.objective), _LEAST_SIZE)
-        has_stopped = (
-            len(verdicts) > 1 and abs(last.objective - verdicts[-2].objective) <= _SETTLED * size
-        )
-        is_steady = (is_steady or has_stopped) and last.unsettled <= _NEARLY * size
-        best = min(verdicts, key=_rank)
-        is_settled = (
-            is_steady and not best.trouble and best.objective <= last.objective + _SETTLED * size
-        )
-        if has_stopped and _is_stuck(verdicts):
-            is_steady = True
+        best = min(best or last, last, key=rank)
+        # Only the best course is kept, since a large network's takes megabytes.
+        verdicts.append(last._replace(course=planned.course, excesses=[]))
+        size = max(abs(last.objective), least_size)
+        is_steady = is_steady or _has_stopped(verdicts, _SETTLED * size)
+        is_steady &= last.unsettled <= _NEARLY * size
+        if is_steady and not best.trouble and best.objective <= last.objective + _SETTLED * size:
             break
-    return Found(min(verdicts, key=_rank), is_steady, search) if verdicts else None
+        stalled = _stalled_rounds(verdicts)
+        if stalled >= _MOST_STALLED_ROUNDS:
+            is_steady = _has_stopped(verdicts, _SETTLED * size)
+            break
+        search.stiffen(_MUCH_STIFFER if stalled else _STIFFER)
+    return best and Found(best, is_steady, search)
 
 
-def _is_stuck(verdicts: list[Verdict]) -> bool:
-    """Whether ever stiffer penalties have stopped bringing the limits any nearer."""
-    recent = np.array([verdict.trouble for verdict in verdicts[-_ROUNDS_WITHOUT_PROGRESS - 1 :]])
-    if len(recent) <= _ROUNDS_WITHOUT_PROGRESS:
-        return False
-    return bool(np.ptp(recent) < _PROGRESS * recent.max())
+def _has_stopped(verdicts: list[Verdict], tolerance: float) -> bool:
+    return len(verdicts) > 1 and abs(verdicts[-1].objective - verdicts[-2].objective) <= tolerance
+
+
+def _stalled_rounds(verdicts: list[Verdict]) -> int:
+    """For how many rounds stiffer penalties have left the trouble as it is now."""
+    troubles = np.array([verdict.trouble for verdict in reversed(verdicts)])
+    is_alike = np.abs(troubles[1:] - troubles[0]) < _PROGRESS * troubles[0]
+    return int(np.cumprod(is_alike).sum())
 
 
 def _rank(verdict: Verdict) -> tuple[float, ...]:
     """Limits come first, then the gas to end with, then margins, and last the cost."""
     troubles = verdict.crossing, verdict.short_at_end, verdict.tightness
     return *map(_roughly, troubles), verdict.objective
+
+
+def _rank_of_cuts(verdict: Verdict) -> tuple[float, ...]:
+    """Where a limit is crossed whatever is cut, a little less of that is not worth any cut."""
+    if verdict.crossing:
+        return 1.0, verdict.objective + _CUTS_PER_CROSSING * verdict.crossing
+    return 0.0, *_rank(verdict)
 
 
 def _roughly(trouble: float) -> float:

@@ -3,7 +3,6 @@
 A stop can let gas back through a bypass, or save what a machine uses however little it raises.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +30,10 @@ def better_switches(search: Search, verdict: Verdict) -> Search | None:
     problem = search.problem
     true_costs = problem.costs.by_step_along(verdict.course)[:, problem.compressors.units]
     coarse_costs = problem.costs.by_step(search.point())[:, problem.compressors.units]
-    least_gain = _WORTHWHILE * np.abs(true_costs).sum() + 1e-6
+    if verdict.crossing:
+        # Only a switch that helps the limits is of interest then.
+        true_costs = coarse_costs = np.zeros_like(true_costs)
+    least_gain = _WORTHWHILE * abs(verdict.objective) + 1e-6
     trials = sorted(_trials(search, true_costs, least_gain), key=lambda trial: -trial.promise)
     if not trials:
         return None
@@ -53,7 +55,7 @@ def better_switches(search: Search, verdict: Verdict) -> Search | None:
         if tried_merit - unseen < merit - least_gain:
             best = tried
             merit = tried_merit
-    return None if best is start else replace(best)
+    return None if best is start else best
 
 
 def _trials(search: Search, true_costs: np.ndarray, least_gain: float) -> list[Trial]:

@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.elements.kind import FLOW
-from gaszoo.engine.duty import duties
 from gaszoo.engine.violations import list_violations
 from gaszoo.errors import name_some
-from gaszoo.intake.air import air_in
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 from gaszoo.operations.dispatch.course import Checker, Course
@@ -143,8 +141,7 @@ def _equipment_readings(problem: Problem, course: Course) -> Iterator[tuple[str,
     ):
         bound = network.link[f"{name}_{unit}".removesuffix("_")][links]
         yield name, unit, Reading(value, bound, sign * (value - bound) / bound.clip(min=1e-9))
-    air_c = air_in(network, course.commands.setpoints)
-    load = duties(network, inlet_bar, inlet_bar * ratio, kg_s, air_c).load
+    load = problem.costs.duties(inlet_bar, ratio, kg_s, course.surroundings).load
     yield "full_load", "", Reading(load, np.ones(1), load - 1)
 
 
