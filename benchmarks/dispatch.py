@@ -24,12 +24,12 @@ LEAST_SHARE = 0.975
 
 
 def plain(network):
-    """As IPOPT's model has it: a fixed friction factor for each pipe, and no loss in stations."""
+    """As IPOPT's model has it: fixed friction factors, no loss in stations, no limit on supply."""
     links = network.links
     rough = (1.14 - 2 * np.log10(links["roughness_mm"].fillna(0.02) / links["diameter_mm"])) ** -2
     links["friction_factor"] = rough.where(links["kind"] == "pipe")
     links[links.filter(regex="^roughness|^(in|out)let_(pressure_loss|drag)").columns] = np.nan
-    return network.replace(links=links)
+    return network.replace(network.nodes.assign(max_supply_kg_s=np.nan), links)
 
 
 def day(network, typical, seed=1):
@@ -76,12 +76,14 @@ def compare(name, model, case, most_s):
         ratios, build_s, solve_s, status = ipopt_dispatch.solve(search, most_s)
         costs = search.problem.costs
         ours, theirs = (costs.unit * costs.by_step(search.point(x)).sum() for x in (None, ratios))
+        gap = max(penalty.gap(search.point(ratios)).max() for penalty in search.penalties)
         row |= {
             "Ours, MWh": f"{ours:.2f}",
             "IPOPT, MWh": f"{theirs:.2f}",
             "IPOPT, s": solve_s,
             "To build, s": build_s,
             "IPOPT's status": status,
+            "Its worst excess in our model": f"{gap:.0e}",
         }
     print(row, flush=True)
     return row

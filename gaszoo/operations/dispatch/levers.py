@@ -10,6 +10,7 @@ import numpy as np
 
 from gaszoo.elements.kind import CHANNELS, FLOW, PRESSURE, RATIO
 from gaszoo.estimation.faults import Form
+from gaszoo.intake.columns import slots_of, to_slots
 from gaszoo.network.layout import layout_of
 from gaszoo.operations.dispatch.course import Checker
 from gaszoo.operations.dispatch.faults import sizes_of
@@ -169,7 +170,14 @@ class Cuts(Levers):
         timeline = checker.timeline
         self.actuators = users
         self._demand = self._at_knots.setpoints[:, users, FLOW]
-        self._at_rows = checker.planned.commands.at(timeline.rows_s).setpoints[:, users, FLOW]
+        layout = layout_of(checker.network)
+        self._users = np.arange(len(layout.terminals))[layout.users]
+        self._among_users = users - layout.users.start
+        at_rows = checker.planned.commands.at(timeline.rows_s)
+        self._at_rows = at_rows.setpoints[:, self._users, FLOW]
+        given = to_slots(checker.network, checker.planned.schedule)
+        demands = slots_of(checker.network).setpoints.start + CHANNELS * self._users + FLOW
+        self._is_open = np.isnan(given[:, demands]).all(axis=0)
         self.planned = np.zeros(self._demand.shape)
         spans = np.pad(timeline.spans_h / timeline.spans_h.mean(), 1)
         wanted_kg_s = (-self._demand).clip(min=0)
@@ -186,11 +194,15 @@ class Cuts(Levers):
         return -by_setpoints[:, self.actuators, FLOW] * self._demand
 
     def setting(self, values: np.ndarray, point: Point) -> Setting:
-        is_cut = values.max(axis=0) > _NO_CUT
-        shares = rows_at(self._timeline.rows_s, self._timeline.knots_s, values[:, is_cut])
-        setpoints = np.full((*shares.shape, CHANNELS), np.nan)
-        setpoints[..., FLOW] = self._at_rows[:, is_cut] * (1 - shares)
-        return Setting(self.actuators[is_cut], setpoints)
+        timeline = self._timeline
+        shares = np.zeros(self._at_rows.shape)
+        shares[:, self._among_users] = rows_at(timeline.rows_s, timeline.knots_s, values)
+        is_cut = shares.max(axis=0) > _NO_CUT
+        # Demand that the future leaves open follows the other users', and must not fall with it.
+        is_written = is_cut | (self._is_open & is_cut.any())
+        setpoints = np.full((len(shares), is_written.sum(), CHANNELS), np.nan)
+        setpoints[..., FLOW] = (self._at_rows * (1 - shares * is_cut))[:, is_written]
+        return Setting(self._users[is_written], setpoints)
 
     def cost(self, values: np.ndarray, point: Point, by: Point) -> tuple[float, np.ndarray]:
         return self.total(values), self._price
