@@ -3,6 +3,7 @@
 import numpy as np
 
 from gaszoo.elements.kind import CHANNELS, FLOW, PRESSURE, RATIO
+from gaszoo.engine.duty import duties_in
 from gaszoo.engine.grid import Grid
 from gaszoo.engine.rises import squared_rises
 from gaszoo.intake.columns import slots_of
@@ -10,6 +11,7 @@ from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 
 # Shares of a pressure, of a pipe's drop and of a flow.
+_LOAD_SLACK = 0.02
 _PRESSURE_SLACK = 1e-3
 _LEAST_PIPE_SLACK = 1e-4
 _DROP_SLACK = 0.04
@@ -68,6 +70,10 @@ def commands_are_obeyed(network: Network, rows: np.ndarray) -> bool:
     is_over |= flow[controls] > (1 + _FLOW_SLACK) * own[:, FLOW]
     # A regulator cannot raise the pressure, nor a compressor lower it.
     is_short[layout.regulators] &= (inlet_bar > outlet_bar + slack_bar)[layout.regulators]
+    if network.stations.by_id:
+        # A station at the edge of its map does all that it can.
+        load = duties_in(network, row[: layout.states]).load
+        is_short[layout.compressors] &= ~(np.abs(load - 1) < _LOAD_SLACK)
     is_over[layout.compressors] &= ~is_level[layout.compressors]
     is_wrong[controls] |= is_on[controls] & (is_short | (is_over & passes_gas[controls]))
 

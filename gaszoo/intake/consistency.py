@@ -165,6 +165,7 @@ def _balances(network: Network, unmetered: bytes) -> tuple[csr_array, csr_array]
         (network.link_from[devices], device_flows, -1.0),
         (network.link_to[devices], device_flows, 1.0),
         (layout.terminals, every[layout.terminal_flow], 1.0),
+        (layout.fuel_nodes, every[layout.fuel], -1.0),
     )
     sites = np.concatenate([site[nodes] for nodes, _, _ in terms])
     flows = np.concatenate([numbers for _, numbers, _ in terms]) - layout.inflow.start
@@ -189,6 +190,9 @@ def _check_flows(network: Network, values: np.ndarray, wrong: np.ndarray) -> boo
     signs, sizes = _balances(network, np.isnan(values[-1, layout.device_flow]).tobytes())
     commanded = _commanded_flows(network)
     flows = values[:, layout.inflow.start : layout.states].T.copy()
+    # Fuel that has no meter is small enough to leave out.
+    fuel = slice(layout.fuel.start - layout.inflow.start, layout.fuel.stop - layout.inflow.start)
+    flows[fuel] = np.nan_to_num(flows[fuel])
     terminals = flows[-len(layout.terminals) :]
     stands_in = np.isnan(terminals)
     np.copyto(terminals, values[:, commanded].T, where=stands_in)
