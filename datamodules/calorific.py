@@ -79,11 +79,11 @@ def with_noise(table: pd.DataFrame, level: float, rng: np.random.Generator) -> p
     return table * (1 + level * ~is_switch * rng.normal(size=table.shape)) if level else table
 
 
-def _random_record(seed: int) -> Record:
+def _random_record(seed: int, physics: float = 0.0) -> Record:
     """The file is somewhat wrong, some nodes have chromatographs, and some records are noisy."""
     rng, (network, schedule) = (
         np.random.default_rng([seed, 4]),
-        random_mixing_case(seed, _RANDOM_HOURS),
+        random_mixing_case(seed, _RANDOM_HOURS, physics),
     )
     links, wrong = network.links, rng.uniform(0, 0.08) * (rng.random() < 0.6)
     links["length_km"] *= np.exp(wrong * (rng.normal() + rng.normal(size=len(links))))
@@ -129,6 +129,8 @@ class CalorificData(ZooData):
         horizon: Hours out.
         batch_size: Windows per batch.
         seed: Decides the record, the noise and the batches.
+        physics: The chance that a random network has each of gas temperature, a hydrogen blend,
+            compressor maps and storage.
     """
 
     def __init__(
@@ -146,8 +148,10 @@ class CalorificData(ZooData):
         horizon: int = HORIZON_H,
         batch_size: int = 250,
         seed: int = 0,
+        physics: float = 0.0,
     ) -> None:
         super().__init__()
+        self.physics = physics
         self.source, self.network, self.view, self.targets = source, network, view, targets
         self.noise, self.missing, self.hours, self.networks = noise, missing, hours, networks
         self.origins, self.lookback, self.horizon = origins, lookback, horizon
@@ -295,7 +299,7 @@ class CalorificData(ZooData):
             yield self._forecast(record, record.seen[origin - HISTORY_USED : origin], [])
 
     def _random_forecasts(self, seed: int) -> Iterator[_Rows]:
-        record, rng = _random_record(seed), np.random.default_rng([seed, 5])
+        record, rng = _random_record(seed, self.physics), np.random.default_rng([seed, 5])
         for _ in range(_ORIGINS_PER_NETWORK):
             stop = rng.integers(100, _RANDOM_HOURS - self.horizon)
             length = rng.integers(4, 48) if rng.random() < 0.15 else rng.integers(48, _RANDOM_HOURS)

@@ -2,25 +2,33 @@
 
 import logging
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import torch
 from torch.utils.data import Dataset
 from tqdm.auto import tqdm
 
 from gaszoo.engine.run import DEFAULT_CELL_KM, DEFAULT_STEP_S
 from gaszoo.errors import InputError
+from gaszoo.formats.draft import START
 from gaszoo.formats.read import read_network
 from gaszoo.intake.columns import slots_of
+from gaszoo.intake.sent import with_sent
 from gaszoo.models.surrogate.batch import NetworkBatch, batch_of
+from gaszoo.models.surrogate.solve_net import SolveNet
+from gaszoo.models.surrogate.stepping import Stepper
 from gaszoo.models.surrogate.window import HISTORY_ROWS, HORIZON_ROWS, Window
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
+from gaszoo.network.tracers import channels_of
 from gaszoo.scenarios.builtin import demo_case, paper_case, random_case
 from gaszoo.scenarios.case import Case
 from gaszoo.scenarios.nomination import plan_nomination
-from gaszoo.scenarios.schedules import Variation, draw_commands
+from gaszoo.scenarios.physics import some_features, with_features, with_sent_gas
+from gaszoo.scenarios.schedules import Variation, draw_commands, row_times
 from gaszoo.scenarios.store import Scenario, Scenarios, on_cluster, simulate_scenarios
 from gaszoo.tables.io import read_table
 from gaszoo.training.data import SPLITS, Labels, ZooData, share_of
@@ -31,6 +39,12 @@ _BUILT_IN = {"demo": demo_case, "paper": paper_case}
 _FEWEST = 3
 
 
+@cache
+def _physics() -> SolveNet:
+    with torch.random.fork_rng(devices=[]):
+        return SolveNet(learned=False)
+
+
 class Windows(Dataset[NetworkBatch]):
     """Every stretch of history plus horizon, in batches that keep to one network."""
 
@@ -38,6 +52,7 @@ class Windows(Dataset[NetworkBatch]):
         self.rows = HISTORY_ROWS + steps
         rng = np.random.default_rng(seed)
         self._numbers = {id(scenario): number for number, scenario in enumerate(scenarios)}
+        self._gas: dict[int, np.ndarray] = {}
         groups: dict[Network, list[tuple[Scenario, int]]] = {}
         for scenario in scenarios:
             starts = range(len(scenario.states) - self.rows + 1)
@@ -57,12 +72,23 @@ class Windows(Dataset[NetworkBatch]):
     def window(self, index: int) -> Window:
         batch = [(scenario, slice(row, row + self.rows)) for scenario, row in self.batches[index]]
         states = [scenario.states[rows] for scenario, rows in batch]
-        return Window.stack(
+        window = Window.stack(
             batch[0][0].network,
             [scenario.commands.rows(rows) for scenario, rows in batch],
             [rows[:HISTORY_ROWS] for rows in states],
             [rows[HISTORY_ROWS:] for rows in states],
         )
+        if not channels_of(window.network, batch[0][0].commands.sent.shape[-1]):
+            return window
+        gas = [self._gas_of(scenario)[rows][:HISTORY_ROWS] for scenario, rows in batch]
+        return replace(window, gas=np.stack(gas), gas_cell_km=_physics().cell_km)
+
+    def _gas_of(self, scenario: Scenario) -> np.ndarray:
+        """No row shows the gas inside the pipes, so the physics carries it there."""
+        if id(scenario) not in self._gas:
+            stepper = Stepper(scenario.network, _physics(), None)
+            self._gas[id(scenario)] = stepper.gas_along(scenario.commands, scenario.states[0])
+        return self._gas[id(scenario)]
 
     def labels(self, index: int) -> Labels:
         batch = self.batches[index]
@@ -92,6 +118,8 @@ class SurrogateData(ZooData):
         workers: Parallel simulations; -1 uses every core.
         cluster: The address of a Dask scheduler to simulate on.
         seed: Decides the networks, the scenarios and the batches.
+        physics: The chance that a random network has each of gas temperature, a hydrogen blend,
+            compressor maps and storage.
     """
 
     def __init__(
@@ -109,6 +137,7 @@ class SurrogateData(ZooData):
         workers: int = -1,
         cluster: str | None = None,
         seed: int = 0,
+        physics: float = 0.0,
     ) -> None:
         super().__init__()
         if (networks if network == "random" else scenarios) < 3:
@@ -118,6 +147,7 @@ class SurrogateData(ZooData):
         self.steps, self.batch_size, self.seed = steps, batch_size, seed
         self.cell_km, self.step_s, self.workers = cell_km, step_s, workers
         self.cluster = cluster
+        self.physics = physics
         self.case: Case | None = None
         self.kept: dict[str, list[Scenario]] = {}
         self.dropped: dict[str, int] = {}
@@ -165,7 +195,18 @@ class SurrogateData(ZooData):
             seed = self.seed * 1_000_000 + number
             variation = self._training_variation(number) if split == "train" else self.variation
             each = max(self.scenarios // self.networks, 1)
-            jobs += self._draw(random_case(seed), each, variation, seed)
+            jobs += self._random_jobs(each, variation, seed)
+        return jobs
+
+    def _random_jobs(
+        self, count: int, variation: Variation, seed: int
+    ) -> list[tuple[Network, Commands]]:
+        features = some_features(seed, self.physics)
+        jobs = self._draw(with_features(random_case(seed), features, seed), count, variation, seed)
+        for number, (network, commands) in enumerate(jobs if features else ()):
+            blank = pd.DataFrame(index=row_times(START, commands))
+            sent = with_sent_gas(network, blank, features, [seed, number])
+            jobs[number] = network, with_sent(network, commands, START, plan=sent)
         return jobs
 
     @staticmethod

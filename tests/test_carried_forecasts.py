@@ -1,12 +1,21 @@
 """The surrogate with a temperature or a blend, against the simulator and the references."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from builders import link, network, pipe, schedule
+from gaszoo.datamodules.surrogate import SurrogateData
 from test_temperature import METHANE, buried, reference_line, worst_misses
 
 import gaszoo
+from gaszoo.models.surrogate.request import Request
+from gaszoo.models.surrogate.rolling import roll_on_cores, roll_on_gpu
 
 PAST = 24
 
@@ -90,6 +99,8 @@ def test_hydrogen_arrives_and_goes_off_spec(model):
     ours, theirs = forecast.violations, gaszoo.find_violations(net, states)
     assert set(ours["kind"]) == {"above_max_hydrogen", "below_min_wobbe_index"}
     assert ours[["element", "kind", "start"]].equals(theirs[["element", "kind", "start"]])
+    low, high = (forecast.quantile(level)["u1.hydrogen_fraction"] for level in (0.05, 0.95))
+    assert fine[low.index].between(low - 1e-9, high + 1e-9).all()
 
 
 @pytest.mark.parametrize("pieces", [1, 5])
@@ -137,3 +148,87 @@ def test_a_compressor_heats_the_line(model):
         ["n", "below_min_gas_temperature"]
     ]
     assert not len(gaszoo.diagnose(model, states, network=net))
+
+
+def test_finetuning_finds_the_heat_transfer(model, tmp_path):
+    net = hot_line(rows=4 * 48)[0]
+    _, table, states = hot_line(heat=4.0, rows=4 * 48)
+    read = states[["j.gas_temperature_c", "m.gas_temperature_c", "u2.pressure_bar"]]
+    record = table.join(read + np.random.default_rng(0).normal(size=read.shape) * [0.1, 0.1, 0.02])
+    gaszoo.finetune(model, record, network=net, steps=20, progress=False).save(tmp_path / "tuned")
+    tuned = gaszoo.load(tmp_path / "tuned")
+    factors = tuned.calibration.heat_transfer
+    assert [factors["a"], factors["b"]] == pytest.approx([2, 2], rel=0.05)
+    point = tuned.forecast(record[:-12], table[-12:], network=net).point
+    assert misses(point, states, "u.gas_temperature")[0].max(axis=None) < 0.5
+
+
+def test_a_monitor_keeps_the_gas_between_rows(model):
+    net, table, states = blended([0] * 18 + [0.2])
+    record = table.join(states["u1.pressure_bar"])[:PAST]
+    monitor = gaszoo.Monitor(model, network=net)
+    monitor.update(record[:19])
+    for row in range(19, PAST):
+        monitor.update(record[row : row + 1])
+    point = monitor.forecast(table[PAST:]).point
+    assert linepack_error(point, states) < 0.005
+    assert misses(point, states, "hydrogen")[0].mean(axis=None) < 0.005
+
+
+def test_schedules_with_and_without_hydrogen_share_a_batch(model):
+    net, table, states = blended([0] * 26 + [0.2])
+    history, with_it = states[:PAST].drop(columns="s.set_hydrogen_fraction"), table[PAST:]
+    futures = [with_it.drop(columns="s.set_hydrogen_fraction"), with_it]
+    together = model.forecast_many(history, futures, network=net)
+    for future, forecast in zip(futures, together, strict=True):
+        alone = model.forecast(history, future, network=net).point
+        np.testing.assert_allclose(forecast.point[alone.columns], alone, rtol=1e-3, atol=0.02)
+        assert forecast.point.columns.equals(alone.columns)
+
+
+def test_the_papers_model_refuses_a_blend():
+    net, table = gaszoo.demo_case()
+    future = table[4:8].assign(**{"terminal.set_hydrogen_fraction": 0.2})
+    with pytest.raises(gaszoo.InputError, match="cannot follow a blend"):
+        gaszoo.load("surrogate-6h-paper").forecast(table[:4], future, network=net)
+
+
+def test_the_family_with_every_feature_trains_from_the_gas_that_it_holds(model):
+    data = SurrogateData(networks=30, scenarios=30, physics=1.0, workers=1)
+    data.setup("test")
+    window = data.batches("test").window(0)
+    with torch.no_grad():
+        errors = (model.net(window).numpy() / window.truth.clip(min=1) - 1)[
+            ..., : len(window.network.node)
+        ]
+    assert window.sent.shape[-1] == 5 and np.median(np.abs(errors)) < 1e-3
+
+
+def assert_equal_to_the_cpu(steps):
+    model = gaszoo.load("surrogate-6h")
+    net = network(buried("a", "s", "j", 5), link("r", "regulator", "j", "u"), gas=METHANE)
+    commands = {
+        "s.set_pressure_bar": 60,
+        "s.set_hydrogen_fraction": [0] * 4 + [0.2],
+        "r.set_outlet_pressure_bar": 20,
+        "u.demand_nm3_h": 1e5,
+    }
+    table = schedule(commands, 4 + steps)
+    request = Request(net, table[:4], table[4:], model.net, model.calibration)
+    _, window = next(request.batches(request.plans([table[4:]] * 2, even_steps=False)))
+    on_cores, on_gpu = (model.net.prepare(window)[0] for _ in range(2))
+    np.testing.assert_allclose(roll_on_gpu(on_gpu, 0), roll_on_cores(on_cores), rtol=1e-6)
+    np.testing.assert_allclose(on_gpu.gas.seen.nodes, on_cores.gas.seen.nodes, 1e-6, 1e-9)
+
+
+def test_in_the_simulator_of_cuda():
+    code = "import test_carried_forecasts as t; t.assert_equal_to_the_cpu(steps=1)"
+    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}
+    subprocess.run(
+        [sys.executable, "-c", code], cwd=Path(__file__).parent, env=environment, check=True
+    )
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_on_a_gpu():
+    assert_equal_to_the_cpu(steps=6)

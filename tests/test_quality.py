@@ -201,3 +201,10 @@ def test_imitations_have_the_statistics_of_their_original():
     original = stand_in_records()["demand"]
     table = describe_series({"original": original, "drawn": gaszoo.imitate(original, 10_000)[0]})
     np.testing.assert_allclose(table.loc["drawn"], table.loc["original"], rtol=0.12, atol=0.35)
+
+
+def test_long_steps_meet_the_demand_where_pipes_meet():
+    net = network(pipe("p", "s", "u1", 15, 800), pipe("q", "u1", "u2", 15, 800))
+    commands = {"s.set_pressure_bar": 70, "u1.demand_kg_s": 100, "u2.demand_kg_s": 50}
+    table = schedule(commands | {"s.set_calorific_value_mj_m3": [39, 39.3, 39.5]}, minutes=60)
+    np.testing.assert_allclose(gaszoo.simulate(net, table, step_s=900)["u1.delivered_kg_s"], 100)

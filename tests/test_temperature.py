@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from builders import link, network, pipe, schedule
+from builders import link, network, pipe, schedule, shuffled_and_reversed
 
 import gaszoo
 from gaszoo.network.real_gas import z_and_enthalpy
+from gaszoo.scenarios.physics import FEATURES, with_features, with_sent_gas
 
 METHANE = gaszoo.Gas(composition={"methane": 1.0})
 
@@ -117,3 +118,69 @@ def energy_imbalance(minutes, pieces=40):
 def test_energy_balances_in_a_transient():
     """Rows are a minute apart, so that the sums over them are exact enough."""
     assert abs(energy_imbalance(minutes=1)) < 3e-4
+
+
+def test_a_blend_cools_less_in_a_throttle_as_its_equation_of_state_says():
+    blend = {"methane": 0.8, "hydrogen": 0.2}
+    found = passed("regulator", 70, 10, 16, {"s.set_hydrogen_fraction": 0.2})
+    kelvins = np.linspace(250, 285, 36)
+    inlet = z_and_enthalpy("gerg2008", blend, np.array([70.0]), np.array([283.15]))[0, 0, 1]
+    outlet = z_and_enthalpy("gerg2008", blend, np.array([16.0]), kelvins)[0, :, 1]
+    assert found == pytest.approx(np.interp(inlet, outlet, kelvins) - 273.15, abs=0.1)
+
+
+def test_gas_at_rest_takes_the_grounds_temperature_and_keeps_its_mass():
+    net = network(link("v", "valve", "s", "j"), buried("p", "j", "u", 20, heat=5), gas=METHANE)
+    commands = {
+        "s.set_pressure_bar": 60,
+        "s.set_gas_temperature_f": 104,
+        "u.demand_kg_s": [80, 80, 0],
+        "v.open": [1, 1, 0],
+    }
+    states = gaszoo.simulate(net, schedule(commands, 40))
+    shut = states[2:]
+    assert shut["u.gas_temperature_f"].iloc[-1] == pytest.approx(46.4, abs=0.02)
+    assert np.ptp(shut["p.linepack_kg"]) < 1e-3 * shut["p.linepack_kg"].iloc[0]
+    bar = shut["u.pressure_bar"].iloc[-1]
+    density = bar * 1e5 * 0.01604246 / (METHANE.z(bar, 8) * 8.314462618 * 281.15)
+    assert shut["p.linepack_kg"].iloc[-1] == pytest.approx(density * np.pi * 0.09 * 2e4, rel=5e-4)
+
+
+def test_the_way_that_pipes_are_drawn_does_not_matter():
+    case = with_features(gaszoo.random_case(3), FEATURES[:1], 3)
+    (table,) = gaszoo.random_schedules(*case, seed=3)
+    table = with_sent_gas(case.network, table, FEATURES[:2], 3)[:16]
+    ours = gaszoo.simulate(case.network, table).filter(like=".gas_temperature")
+    theirs = gaszoo.simulate(shuffled_and_reversed(case.network, 0), table)[ours.columns]
+    assert np.percentile((ours - theirs).abs(), 99) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "message"),
+    [
+        ("s.set_gas_temperature_c", 288, "outside -60 to 200; check its unit"),
+        ("s.set_gas_temperature", 15, "its unit must be c, k or f"),
+        ("u.set_gas_temperature_c", 15, "only a source"),
+        ("p.set_outlet_temperature_c", 15, "only a compressor or regulator"),
+    ],
+)
+def test_mistakes(column, value, message):
+    table = schedule({"s.set_pressure_bar": 60, "u.demand_kg_s": 10, column: value})
+    with pytest.raises(gaszoo.InputError, match=message):
+        gaszoo.simulate(network(pipe("p", "s", "u")), table)
+
+
+def test_random_schedules_keep_what_is_sent():
+    table = schedule({"s.set_pressure_bar": 60, "u.demand_kg_s": 10, "s.set_h2_fraction": 0.1})
+    (drawn,) = gaszoo.random_schedules(network(pipe("p", "s", "u")), table)
+    assert (drawn["s.set_h2_fraction"] == 0.1).all()
+
+
+def test_gaslibs_temperatures(data):
+    folder = data / "networks" / "gaslib-24"
+    net = gaszoo.read_network(folder / "GasLib-24.net")
+    assert net.links.query("kind == 'pipe'")["heat_transfer_w_m2_k"].notna().all()
+    assert net.nodes.query("kind == 'source'")["gas_temperature_c"].notna().all()
+    assert net.links["ground_temperature_c"].isna().all()
+    links = gaszoo.with_gaslib_temperatures(net, folder / "GasLib-24.scn").links.set_index("id")
+    assert links["ground_temperature_c"].dropna().to_dict() == {"L101": pytest.approx(37.85)}

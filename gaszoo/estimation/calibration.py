@@ -24,6 +24,7 @@ class Calibration:
         offtakes: By unmetered user, its offtake over the metered users' total; or in kg/s
             if no user is metered.
         faults: Those that still held at the end of the record, as `faults.to_json` gives them.
+        heat_transfer: By pipe, a factor on the file's heat transfer.
     """
 
     friction: dict[str, float] = field(default_factory=dict)
@@ -32,12 +33,14 @@ class Calibration:
     offtakes: dict[str, float] = field(default_factory=dict)
     noise: dict[str, float] = field(default_factory=dict)
     faults: list[dict[str, Any]] = field(default_factory=list)
+    heat_transfer: dict[str, float] = field(default_factory=dict)
 
     def log_factors(self, network: Network) -> Tensor | None:
-        """[2, pipes] on friction and on volume, or None if the file's values all stand."""
-        if not self.friction and not self.volume:
+        """[3, pipes] on friction, volume and heat transfer; None if the file's values all stand."""
+        known = self.friction, self.volume, self.heat_transfer
+        if not any(known):
             return None
-        factors = np.array([by_pipe(self.friction, network), by_pipe(self.volume, network)])
+        factors = np.array([by_pipe(part, network) for part in known])
         return torch.from_numpy(factors).log()
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gaszoo.errors import InputError, located
 from gaszoo.formats.draft import left_out
+from gaszoo.formats.gaslib_heat import heat_of_link, heat_of_node
 from gaszoo.formats.gaslib_stations import station_tables
 from gaszoo.formats.gaslib_xml import (
     AS_GIVEN,
@@ -101,6 +102,7 @@ def _node(element: Element) -> dict[str, Any]:
     is_source = element.tag == "source"
     return (
         _identity(element)
+        | heat_of_node(element)
         | _limit(element, "min_pressure", "pressureMin")
         | _limit(element, "max_pressure", "pressureMax")
         | {
@@ -123,6 +125,7 @@ def _link(element: Element) -> dict[str, Any]:
         "pressure_loss_bar": value(element, "pressureLoss", BAR_DIFFERENCE),
         "capacity_nm3_s": value(element, "flowMax", NM3_S),
     }
+    link |= heat_of_link(element)
     if link["kind"] in ("compressor", "regulator"):
         link |= _limit(element, "max_outlet_pressure", "pressureOutMax", "pressureSet")
         link |= _losses(element)

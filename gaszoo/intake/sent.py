@@ -37,6 +37,17 @@ def sent_channels(network: Network, *tables: pd.DataFrame) -> int:
     return all_channels(*counts)
 
 
+def sent_positions(network: Network, table: pd.DataFrame) -> list[int]:
+    """Those of the columns that set a temperature or a composition."""
+    names = column_names(table)
+    positions = [
+        column.position for column in temperature_columns(network, names).commanded.values()
+    ]
+    for fractions in quality_columns(network, names).fractions.values():
+        positions += fractions.values()
+    return positions
+
+
 def with_sent(
     network: Network,
     commands: Commands,
@@ -85,11 +96,9 @@ def _from_last_values(network: Network, record: pd.DataFrame, start: pd.Timestam
     first = int(record.index.searchsorted(start - _LOOK_BACK))
     if not first:
         return record
-    names = column_names(record)
-    temperatures = temperature_columns(network, names)
-    positions = [column.position for columns in temperatures for column in columns.values()]
-    for fractions in quality_columns(network, names).fractions.values():
-        positions += fractions.values()
+    thermometers = temperature_columns(network, column_names(record)).measured
+    sources = set(network.node.of_kind("source").tolist()) & thermometers.keys()
+    positions = sent_positions(network, record) + [thermometers[node].position for node in sources]
     given = record.iloc[: first + 1, positions].notna().to_numpy()
     return record.iloc[first - given[::-1].argmax(axis=0).max(initial=0) :]
 

@@ -9,6 +9,7 @@ from gaszoo.errors import located
 from gaszoo.formats.draft import START
 from gaszoo.intake.columns import to_slots
 from gaszoo.intake.record import read_record
+from gaszoo.intake.sent import with_sent
 from gaszoo.network.layout import Commands
 from gaszoo.network.network import Network
 from gaszoo.tables.times import in_time_order
@@ -25,7 +26,8 @@ class Case(NamedTuple):
             table = in_time_order(self.schedule)
             values = to_slots(self.network, table)
             record = read_record(self.network, values, pd.DatetimeIndex(table.index))
-        return record.commands.rows(slice(1))
+            commands = with_sent(self.network, record.commands, record.times[0], plan=table)
+        return commands.rows(slice(1))
 
 
 def steady_schedule(commands: dict[str, float], start: pd.Timestamp = START) -> pd.DataFrame:

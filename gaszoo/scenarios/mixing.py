@@ -9,6 +9,7 @@ from gaszoo.network.network import Network
 from gaszoo.scenarios.arima import imitate, wander
 from gaszoo.scenarios.builtin import random_case
 from gaszoo.scenarios.case import Case
+from gaszoo.scenarios.physics import some_features, with_features, with_sent_gas
 from gaszoo.scenarios.schedules import Variation, random_schedules
 
 _PARTS = (
@@ -126,9 +127,14 @@ def calorific_case(hours: int = 10_000, seed: int = 0) -> Case:
     return Case(_paper_network(), schedule.join(pd.DataFrame(fractions, schedule.index)))
 
 
-def random_mixing_case(seed: int, hours: int) -> Case:
-    """A random network: demands wander round a daily profile, and gases drift or jump."""
-    rng, (network, typical) = np.random.default_rng([seed, 15]), random_case(seed)
+def random_mixing_case(seed: int, hours: int, physics: float = 0.0) -> Case:
+    """A random network: demands wander round a daily profile, and gases drift or jump.
+
+    `physics` is the chance of each of gas temperature, a hydrogen blend, maps and storage.
+    """
+    rng = np.random.default_rng([seed, 15])
+    features = some_features(seed, physics)
+    network, typical = with_features(random_case(seed), features, seed)
     switching = 0.1 * (rng.random() < 0.3)
     variation = Variation(
         "daily",
@@ -154,4 +160,4 @@ def random_mixing_case(seed: int, hours: int) -> Case:
             drift += np.sin(2 * np.pi * (np.arange(hours) / 24 + rng.random()))
         share = rng.uniform(0.03, 0.1) + spread * rng.uniform(0.3, 1.5) * drift
         ethane[f"{source}.set_ethane_fraction"] = np.maximum(share, 0)
-    return Case(network, schedule.assign(**ethane))
+    return Case(network, with_sent_gas(network, schedule.assign(**ethane), features, seed))

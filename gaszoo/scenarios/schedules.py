@@ -11,7 +11,8 @@ from scipy.stats import qmc
 from gaszoo.elements.kind import FLOW, PRESSURE, RATIO
 from gaszoo.errors import InputError
 from gaszoo.intake.record import commands_table
-from gaszoo.network.layout import Commands, layout_of, no_leaks
+from gaszoo.intake.sent import sent_positions
+from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 from gaszoo.scenarios.case import Case
 from gaszoo.scenarios.switching import Switchgear
@@ -66,7 +67,9 @@ def random_schedules(
     typical = Case(network, schedule).typical_commands()
     drawn = draw_commands(network, typical, count, variation or Variation(), seed)
     start = schedule.index.min()
-    return [commands_table(network, commands, row_times(start, commands)) for commands in drawn]
+    sent = schedule.iloc[:, sent_positions(network, schedule)].sort_index().bfill().iloc[0]
+    tables = (commands_table(network, commands, row_times(start, commands)) for commands in drawn)
+    return [table.assign(**sent) for table in tables]
 
 
 def row_times(start: pd.Timestamp, commands: Commands) -> pd.DatetimeIndex:
@@ -101,9 +104,9 @@ def draw_commands(
         ratio = setpoints[..., RATIO] * (1 + variation.pressure_spread * level)
         setpoints[..., RATIO] = np.maximum(ratio, 1.0)
         switches = [gear.draw(rng, variation.stop_chance, variation.close_chance) for _ in levels]
-        drawn.append(
-            Commands(seconds, setpoints, np.array(switches)[period[:, 0]], no_leaks(len(seconds)))
-        )
+        held = typical.rows(np.zeros(rows, int))
+        on = np.array(switches)[period[:, 0]]
+        drawn.append(held._replace(seconds=seconds, setpoints=setpoints, on=on))
     return drawn
 
 

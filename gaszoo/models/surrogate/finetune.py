@@ -7,6 +7,7 @@ from gaszoo.datamodules.surrogate import SurrogateData
 from gaszoo.errors import InputError, located, source_of
 from gaszoo.intake.record import commands_table
 from gaszoo.models.surrogate.calibrating import calibrate
+from gaszoo.models.surrogate.heat_fit import fit_heat
 from gaszoo.models.surrogate.module import Surrogate
 from gaszoo.models.surrogate.scada import Scada
 from gaszoo.models.surrogate.window import HISTORY_ROWS, HORIZON_ROWS, STEP_S
@@ -44,6 +45,9 @@ def finetune(
         return _trained(model, _simulated(_guessed_case(network)), steps, progress)
     with located(source_of(data, "data")):
         scada = Scada(network, in_time_order(data), model)
+        if heat := fit_heat(scada):
+            scada.model = model = model.copy()
+            model.calibration = heat.calibration
         tuned = calibrate(scada, steps or 160, progress) if scada.has_readings else None
         if tuned is None:
             tuned = _trained(model, _simulated(_typical_case(scada)), steps, progress)
@@ -51,6 +55,8 @@ def finetune(
             tuned = _trained(tuned, _reconstructed(scada, tuned), steps, progress)
     report = Report.from_json(tuned.card["finetune"])
     report.inputs = scada.inputs()
+    if heat:
+        report.notes.append(heat.note)
     tuned.card["finetune"] = report.to_json()
     return tuned
 

@@ -9,7 +9,6 @@ from gaszoo.engine.grid import Grid
 from gaszoo.engine.run import with_gas
 from gaszoo.engine.start import snapshots_from_rows
 from gaszoo.engine.state import Snapshot
-from gaszoo.jit import pick
 from gaszoo.models.surrogate.window import HISTORY_ROWS, Window
 from gaszoo.network.tracers import channels_of
 
@@ -17,14 +16,14 @@ from gaszoo.network.tracers import channels_of
 def sent_in(window: Window, grid: Grid) -> np.ndarray:
     """[B, H + T, actuators, channels] without blanks, with every channel that the run needs."""
     sent = np.zeros((*window.on.shape[:2], 0, 0)) if window.sent is None else window.sent
-    held = channels_in(window.network, grid, _known_gas(window))
+    held = channels_in(window.network, grid, _known_gas(window, grid))
     return complete_sent(window.network, sent, channels_of(window.network, sent.shape[-1], held))
 
 
-def _known_gas(window: Window) -> np.ndarray:
+def _known_gas(window: Window, grid: Grid) -> np.ndarray:
     if window.inside is not None:
         return window.inside.gas
-    return np.zeros(0) if window.gas is None else window.gas
+    return np.zeros(0) if window.gas is None or window.gas_cell_km != grid.cell_km else window.gas
 
 
 def start_of(window: Window, grid: Grid, sent: np.ndarray) -> tuple[Snapshot, np.ndarray]:
@@ -54,7 +53,7 @@ def _start_with_gas(
     network = window.network
     carrier = carrier_for(network, grid.cell_km, sent.shape[-1])
     counted = np.zeros(0, np.int8) if window.counted is None else window.counted
-    known = _known_gas(window)
+    known = _known_gas(window, grid)
     known = known[case] if known.ndim == 3 else known
     held = channels_in(network, grid, known)
     rows = window.history[case]
@@ -67,9 +66,8 @@ def _start_with_gas(
         # Flows that count volume or energy become masses only once their gas is known.
         for _ in range(3 if len(counted) and window.inside is None else 1):
             last = snapshots_from_rows(network, grid, rows[-1])
-            last = (
-                last if window.inside is None else pick(window.inside._replace(gas=rows[:, :0]), -1)
-            )
+            if window.inside is not None:
+                last = Snapshot(*(part[-1] for part in window.inside._replace(gas=rows[:, :0])))
             found = with_gas(network, grid, last, commands, spots).gas
             rows = in_masses(network, grid, window.history[case], found, counted)
         gas = np.tile(found, (HISTORY_ROWS, 1))

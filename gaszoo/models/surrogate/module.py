@@ -17,7 +17,6 @@ from gaszoo.errors import InputError, located, source_of
 from gaszoo.estimation.calibration import Calibration
 from gaszoo.estimation.sharing import Calibrated
 from gaszoo.intake.account import with_inputs
-from gaszoo.jit import pick
 from gaszoo.models.surrogate.batch import NetworkBatch
 from gaszoo.models.surrogate.intervals import Errors, Widths, fit_widths
 from gaszoo.models.surrogate.loss import rolling_loss
@@ -211,7 +210,7 @@ class Surrogate(ZooModule, Calibrated):
             for case, number in enumerate(numbers):
                 plan = plans[number]
                 origin = window.history[case, -1]
-                course = self._course(request, plan, origin, states[case], pick(gases, case))
+                course = self._course(request, plan, origin, states[case], gases[case])
                 account = request.account(plan.future)
                 doubt = Uncertainty(
                     self.intervals, sightings, plan, futures[number], course.seconds, course.states

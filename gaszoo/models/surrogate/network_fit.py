@@ -88,7 +88,7 @@ class NetworkFit(lightning.LightningModule):
         self.first_decode = decode.weight.detach().clone(), decode.bias.detach().clone()
         pipes = len(layout.pipes)
         known = prior.log_factors(network)
-        self.first_factors = torch.zeros(2, pipes, dtype=torch.float64) if known is None else known
+        self.first_factors = torch.zeros(3, pipes, dtype=torch.float64) if known is None else known
         users, outputs = len(offtakes.terminals), decode.out_features
         self.sizes = [1, pipes, 1, pipes, len(meters), 1, users, decode.weight.numel(), outputs]
         # In standard deviations of the priors, the parameters are `centre + reach * move`.
@@ -107,6 +107,8 @@ class NetworkFit(lightning.LightningModule):
     def _values(self) -> dict[str, Tensor]:
         v = {name: _PRIORS[name] * part for name, part in self._deviations().items()}
         factors = torch.stack([v["all_friction"] + v["friction"], v["all_volume"] + v["volume"]])
+        # Heat transfer has a fit of its own.
+        factors = nn.functional.pad(factors, (0, 0, 0, 1))
         weight, bias = self.first_decode
         return {
             "log_factors": self.first_factors + factors.clamp(-5, 5),
@@ -136,6 +138,7 @@ class NetworkFit(lightning.LightningModule):
             by_id(
                 self.prior.offtakes, layout.terminal_ids[self.offtakes.terminals], values["shares"]
             ),
+            heat_transfer=self.prior.heat_transfer,
         )
 
     def _misfit(self, stretch: Stretch) -> Tensor:

@@ -22,16 +22,18 @@ from gaszoo.network.tracers import MOLES, is_blend, tracers_of
 from gaszoo.tables.resample import rows_at
 
 _CELSIUS = "gas_temperature_c"
+_HYDROGEN = "hydrogen_fraction"
 _SAME_GAS_SHARE = 0.05
 # The least change that is an arrival.
-_LEAST_CHANGE = {"hydrogen_fraction": 1e-3, "wobbe_index_mj_m3": 0.05}
+_LEAST_CHANGE = {_HYDROGEN: 1e-3, "wobbe_index_mj_m3": 0.05}
 # One standard deviation: of each quantity where nothing changes, and of when a change arrives.
 _LEAST_DOUBT = {
-    _CELSIUS: 0.3,
-    "hydrogen_fraction": 0.0,
+    _CELSIUS: 0.2,
+    _HYDROGEN: 0.0,
     "wobbe_index_mj_m3": 0.01,
     "calorific_value_mj_m3": 0.01,
 }
+_MIXING_DOUBT = 0.01  # of its range over the network
 _TIMING_DOUBT_S = 900.0
 _TIMING_DOUBT_SHARE = 0.05
 # A thermometer counts if it has read this lately, and near to its last few readings.
@@ -40,13 +42,13 @@ _SPIKE_K = 3.0
 _LAST_READINGS = 3
 
 
-def states_and_gas(net: SurrogateNet, window: Window) -> tuple[np.ndarray, Seen]:
-    """States [B, T, S], and the gas [B, 1 + T] from the history's last row on."""
+def states_and_gas(net: SurrogateNet, window: Window) -> tuple[np.ndarray, list[Seen]]:
+    """States [B, T, S], and each case's gas [1 + T] from the history's last row on."""
     if isinstance(net, SolveNet):
         states, gas = net.states_and_gas(window)
-        return states.numpy(), gas
+        return states.numpy(), [Seen(*parts) for parts in zip(*gas, strict=True)]
     _refuse_another_gas(window)
-    return net.states(window).cpu().numpy(), new_seen(0, 0, 0, len(window.on), 0)
+    return net.states(window).cpu().numpy(), [new_seen(0, 0, 0, 0)] * len(window.on)
 
 
 def _refuse_another_gas(window: Window) -> None:
@@ -130,7 +132,10 @@ class GasOutlook:
             extreme = np.max if deviations > 0 else np.min
             for name, values in quantities.items():
                 reached = extreme([values, sooner[name], later[name]], axis=0)
-                quantities[name] = reached + deviations * _LEAST_DOUBT[name]
+                doubt = _LEAST_DOUBT[name] + _MIXING_DOUBT * np.ptp(values)
+                quantities[name] = reached + deviations * doubt
+            if _HYDROGEN in quantities:
+                quantities[_HYDROGEN] = quantities[_HYDROGEN].clip(0, 1)
         ours = gas_table(self._network, quantities, table.index, self._future, self._history)
         return pd.concat([table, ours], axis=1)
 

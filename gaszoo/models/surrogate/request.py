@@ -152,9 +152,11 @@ class Request:
         layout = layout_of(self.network)
         replay = self.replay
         log_factors = self.calibration.log_factors(self.network)
-        alike: dict[bytes, list[int]] = {}
+        alike: dict[tuple[object, ...], list[int]] = {}
         for number, plan in enumerate(plans):
-            alike.setdefault(plan.steps.seconds.tobytes(), []).append(number)
+            # A schedule's result must not depend on the gas that another one carries.
+            key = plan.steps.seconds.tobytes(), plan.steps.sent.shape, plan.steps.counted.tobytes()
+            alike.setdefault(key, []).append(number)
         for group in alike.values():
             seconds = plans[group[0]].steps.seconds[:HISTORY_ROWS]
             if replay is None:

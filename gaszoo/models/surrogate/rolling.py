@@ -18,6 +18,7 @@ from gaszoo.errors import SolveError
 from gaszoo.jit import in_place_kernel, pick
 from gaszoo.models.surrogate import roll_back, rollout
 from gaszoo.models.surrogate.correction.corrector import Layers, layers_of
+from gaszoo.models.surrogate.gas_gradient import hold_temperature
 from gaszoo.models.surrogate.rollout import Case, Outcome, Room, Shared
 from gaszoo.models.surrogate.window import HISTORY_ROWS
 from gaszoo.network.layout import layout_of
@@ -162,7 +163,10 @@ class _Rolled(torch.autograd.Function):
         ctx.batch = batch
         steps = batch.steps
         ctx.rooms = [rollout.new_room(batch.shared, steps, steps) for _ in range(batch.size)]
-        return torch.from_numpy(roll_on_cores(batch, ctx.rooms))
+        rows = roll_on_cores(batch, ctx.rooms)
+        for room in ctx.rooms:
+            hold_temperature(batch.shared.system.grid, room.tape)
+        return torch.from_numpy(rows)
 
     @staticmethod
     @torch.autograd.function.once_differentiable

@@ -119,6 +119,14 @@ class Stepper(NamedTuple):
             return self.branches(cases[:half], known) + self.branches(cases[half:], known)
         return [None if has_contradiction(self.network, rows) else rows for rows in states]
 
+    def gas_along(self, commands: Commands, first: np.ndarray) -> np.ndarray:
+        """[rows, n]: the carried gas on the cells at each row of a run from the state `first`."""
+        with torch.no_grad():
+            batch, _ = self.net.prepare(self.window([commands], first[None], commands.seconds[:1]))
+        room = new_room(batch.shared, batch.steps)
+        roll_on_cores(batch, [room])
+        return room.tape.rows.gas[HISTORY_ROWS - 1 + subdivided(commands.seconds)[1]]
+
     def _traced(self, commands: Commands, known: np.ndarray, window: Window) -> Trace:
         with torch.no_grad():
             batch, _ = self.net.prepare(window)

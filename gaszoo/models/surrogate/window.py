@@ -33,12 +33,12 @@ class Window:
     leaks: np.ndarray | None = None  # [B, H + T, nodes]
     sent: np.ndarray | None = None  # [B, H + T, actuators, channels]
     counted: np.ndarray | None = None  # [S]
-    # [2 or 3, pipes] on the file's friction, volume and heat transfer
+    # [3, pipes] on the file's friction, volume and heat transfer
     log_factors: Tensor | None = None
     inside: Snapshot | None = None  # [H, n] the history on the cells, where a replay gave it
-    gas: np.ndarray | None = (
-        None  # [H, n] or [B, H, n]: that part of `inside`, if it is known alone
-    )
+    # [B, H, n]: the gas of `inside`, where that alone is known, and the cells that it is on.
+    gas: np.ndarray | None = None
+    gas_cell_km: float = 0.0
     # Tensors to use in place of those of `rolling.Given` or the corrector, by their names there.
     varied: Mapping[str, Tensor] = field(default_factory=dict)
     is_exact: bool = False  # solve to the last digits, as a gradient's finite differences need
