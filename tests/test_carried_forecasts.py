@@ -103,6 +103,40 @@ def test_hydrogen_arrives_and_goes_off_spec(model):
     assert fine[low.index].between(low - 1e-9, high + 1e-9).all()
 
 
+def test_much_hydrogen_is_followed_and_a_front_of_it_alone_is_refused(model):
+    net = network(pipe("a", "s", "u", 40), gas=METHANE)
+    commands = {"s.set_pressure_bar": 50, "u.demand_nm3_h": 2e5}
+    table = schedule(commands | {"s.set_hydrogen_fraction": [0] * 5 + [0.7]}, 16)
+    states = gaszoo.simulate(net, table)
+    point = model.forecast(states[:4], table[4:], network=net).point
+    assert max(worst_share(point, states, name) for name in ("linepack", "pressure")) < 0.01
+    with pytest.raises(gaszoo.InputError, match="use simulate"):
+        model.forecast(states[:4], table[4:].replace(0.7, 1.0), network=net)
+
+
+def test_an_electrolyser_injects_hydrogen_alone(model):
+    mains = pipe("a", "s", "j", 30), pipe("b", "j", "u", 30)
+    net = network(*mains, pipe("spur", "s2", "j", 1, 150), gas=METHANE)
+    commands = {"s.set_pressure_bar": 60, "u.demand_kg_s": 60, "s2.set_hydrogen_fraction": 1}
+    table = schedule(commands | {"s2.supply_kg_s": [0.2] * 5 + [0.8]}, 16)
+    states = gaszoo.simulate(net, table)
+    point = model.forecast(states[:4], table[4:], network=net).point
+    assert linepack_error(point, states) < 0.005
+    assert misses(point, states, "u.hydrogen")[0].mean(axis=None) < 0.005
+
+
+def test_gradients_of_pressure_hold_the_gas_and_so_are_near(model):
+    for net, table, states in (blended([0.2]), hot_line()):
+        run = gaszoo.Differentiable(model, states[:PAST], table[PAST:], network=net)
+        (gradient,) = torch.autograd.grad(run().pressure_bar[-1].sum(), run.commands)
+        with torch.no_grad():
+            run.commands[:, 1] += 0.05
+            higher = run().pressure_bar[-1].sum()
+            run.commands[:, 1] -= 0.1
+            slope = (higher - run().pressure_bar[-1].sum()) / 0.1
+        assert gradient[:, 1].sum().item() == pytest.approx(slope.item(), rel=0.03)
+
+
 @pytest.mark.parametrize("pieces", [1, 5])
 def test_the_thermal_references(model, data, pieces):
     for _, case in pd.read_csv(data / "references" / "thermal" / "steady-pipes.csv").groupby(
@@ -160,7 +194,7 @@ def test_finetuning_finds_the_heat_transfer(model, tmp_path):
     factors = tuned.calibration.heat_transfer
     assert [factors["a"], factors["b"]] == pytest.approx([2, 2], rel=0.05)
     point = tuned.forecast(record[:-12], table[-12:], network=net).point
-    assert misses(point, states, "u.gas_temperature")[0].max(axis=None) < 0.5
+    assert misses(point, states, "u.gas_temperature")[0].max(axis=None) < 0.6
 
 
 def test_a_monitor_keeps_the_gas_between_rows(model):

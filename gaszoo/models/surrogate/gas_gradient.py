@@ -11,19 +11,17 @@ from gaszoo.models.surrogate.window import HISTORY_ROWS
 if TYPE_CHECKING:
     from gaszoo.models.surrogate.rollout import Tape
 
-SHARE = [1.0]
-
 
 def hold_temperature(grid: Grid, tape: "Tape") -> None:
     """Give each end of a whole tape the slope of gas at a fixed temperature, at the same density.
 
     A step's own slope is that of gas which keeps its heat of compression. That heat is gone within
-    hours, and a gradient that kept it for ever would find half of the change in line pack.
+    hours, and a gradient that kept it for ever would find too little change in line pack.
     """
     densities = tape.middles.end_density, tape.rows.end_density[HISTORY_ROWS:]
     for step, halves in enumerate(tape.factors if tape.factors.size else ()):
         for flat, density in zip(halves, densities, strict=True):
             factors = factors_in(grid, flat)
             own_density = (density[step] - factors.offset) / factors.scale
-            np.add(factors.scale, SHARE[0] * factors.offset / own_density, out=factors.scale)
-            factors.offset[:] *= 1 - SHARE[0]
+            np.add(factors.scale, factors.offset / own_density, out=factors.scale)
+            factors.offset[:] = 0.0

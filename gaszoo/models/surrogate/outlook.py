@@ -24,6 +24,9 @@ from gaszoo.tables.resample import rows_at
 _CELSIUS = "gas_temperature_c"
 _HYDROGEN = "hydrogen_fraction"
 _SAME_GAS_SHARE = 0.05
+_STEEPEST_FRONT = 3.0
+# A steeper one is let pass in a spur, such as an electrolyser's, with this share of the volume.
+_SPUR_SHARE = 0.02
 # The least change that is an arrival.
 _LEAST_CHANGE = {_HYDROGEN: 1e-3, "wobbe_index_mj_m3": 0.05}
 # One standard deviation: of each quantity where nothing changes, and of when a change arrives.
@@ -46,9 +49,27 @@ def states_and_gas(net: SurrogateNet, window: Window) -> tuple[np.ndarray, list[
     """States [B, T, S], and each case's gas [1 + T] from the history's last row on."""
     if isinstance(net, SolveNet):
         states, gas = net.states_and_gas(window)
+        _refuse_steep_front(window.network, gas)
         return states.numpy(), [Seen(*parts) for parts in zip(*gas, strict=True)]
     _refuse_another_gas(window)
     return net.states(window).cpu().numpy(), [new_seen(0, 0, 0, 0)] * len(window.on)
+
+
+def _refuse_steep_front(network: Network, gas: Seen) -> None:
+    """A half step cannot settle where one gas takes several times the room of the one before."""
+    if not is_blend(gas.nodes.shape[-1]):
+        return
+    moles = gas.nodes[..., MOLES]
+    swing = (moles.max(axis=1) / moles.min(axis=1)).max(axis=0)
+    pipes = layout_of(network).pipes
+    at_ends = np.maximum(swing[network.link_from[pipes]], swing[network.link_to[pipes]])
+    volume = network.link["length_km"][pipes] * network.link["diameter_mm"][pipes] ** 2
+    if volume[at_ends > _STEEPEST_FRONT].sum() > _SPUR_SHARE * volume.sum():
+        raise InputError(
+            f"the density of the gas at {network.node['id'][swing.argmax()]} changes "
+            f"{swing.max():.1f}-fold, and the surrogate follows up to {_STEEPEST_FRONT:g}-fold; "
+            "use simulate"
+        )
 
 
 def _refuse_another_gas(window: Window) -> None:
