@@ -139,10 +139,10 @@ def winter_coverage_pct(model, panel, origins, allow_for_error):
     return " ".join(f"{share:.0f}" for share in by_day["coverage_90_pct"])
 
 
-def compare(path, with_chronos):
+def compare(path, with_chronos, weights):
     country, timezone, start, stop = SETS[path.stem]
     table = gaszoo.read_table(path).filter(regex=r"\.(demand_|temperature_c)")
-    model = gaszoo.load("demand-72h" if "hourly" in path.stem else "load-40d")
+    model = gaszoo.load(weights or ("demand-72h" if "hourly" in path.stem else "load-40d"))
     panel, *_ = read_record(table, model.pace, Reading(country, timezone))
     first, last = panel.calendar.index.searchsorted([start, stop])
     origins = range(first, last - model.pace.horizon, 269 if "hourly" in path.stem else 11)
@@ -187,6 +187,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("sets", nargs="*", default=list(SETS))
     parser.add_argument("--chronos", action="store_true", help="needs the benchmarks extra")
+    parser.add_argument("--weights", help="a model's folder, in place of the shipped one")
     options = parser.parse_args()
     for name in options.sets:
-        compare(options.folder / f"{name}.parquet", options.chronos)
+        compare(options.folder / f"{name}.parquet", options.chronos, options.weights)

@@ -249,7 +249,7 @@ def parser() -> ArgumentParser:
     sub.add_argument("paper", choices=PAPERS)
     sub.add_argument("--tables", help="a YAML file that lists measured demand tables")
     sub.add_argument("--size", choices=("tiny", "default", "long", "full"), default="default")
-    sub.add_argument("--seed", type=int, default=1, help="of the weights and the order of batches")
+    sub.add_argument("--seed", type=int, help="of the weights and the order of batches")
 
     for name, summary in TRAINER_COMMANDS.items():
         command(name, summary)

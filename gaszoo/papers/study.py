@@ -38,19 +38,20 @@ class Study:
         size: `tiny` to check that it runs, `default` for 2 cores, `long` to train every run until
             it stops improving, or `full` as published.
         tables: Measured demand, for the two demand papers.
-        seed: Of the weights and the order of batches. The data stays the same.
+        seed: Of the weights and the order of batches, if not the recipes'. The data stays the same.
     """
 
     folder: Path
     size: str = "default"
     tables: Sequence[Source] = ()
-    seed: int = 1
+    seed: int | None = None
 
     def pick(self, tiny: Choice, default: Choice, full: Choice) -> Choice:
         return {"tiny": tiny, "default": default, "long": default, "full": full}[self.size]
 
     def run_folder(self, name: str) -> Path:
-        return self.folder / "runs" / f"{self.size}-{self.seed}" / name
+        kind = self.size if self.seed is None else f"{self.size}-{self.seed}"
+        return self.folder / "runs" / kind / name
 
     def train(self, runs: Mapping[str, Sequence[str]]) -> dict[str, ZooModule]:
         """Run `gaszoo fit` with each list of arguments. A run that has finished is kept."""
@@ -79,7 +80,8 @@ class Study:
         if not stamp.exists() or stamp.read_text() != json.dumps(arguments):
             command = [sys.executable, "-m", "gaszoo", "fit", *arguments]
             command += [f"--trainer.default_root_dir={root}", "--trainer.logger=false"]
-            command += [f"--seed_everything={self.seed}"]
+            if self.seed is not None:
+                command.append(f"--seed_everything={self.seed}")
             done = subprocess.run(command, capture_output=True, text=True, check=False)
             if done.returncode:
                 raise InputError(f"training {name} failed: {done.stderr.strip().splitlines()[-1]}")

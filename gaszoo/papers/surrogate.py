@@ -25,7 +25,6 @@ from gaszoo.zoo.loading import load
 
 _DEPTHS = (6, 8, 10, 12)
 _BASELINES: dict[str, Variant] = {"lstm": "lstm", "gcn-lstm": "gcn_lstm", "no-gate": "no_gate"}
-_WHOLE = "depth-12"
 # By event: the command, its value before and after, and the element and its neighbouring pipe.
 _EVENTS = {
     "compressor start": ("station.running", 0, [1] * 8, "station", "inland"),
@@ -40,6 +39,8 @@ def rebuild(study: Study) -> None:
     data.setup("fit")
     data.setup("test")
     models: dict[str, Any] = _trained(study, data)
+    # The baselines are compared with the run that was trained as they were.
+    whole = "6h-paper" if "6h-paper" in models else "depth-12"
     shipped = ["surrogate-6h-paper"] * (network == "demo") + ["surrogate-6h"]
     models |= {name: load(name) for name in shipped}
 
@@ -69,33 +70,37 @@ def rebuild(study: Study) -> None:
             table.loc[name, "ms"] = 1e3 * min(
                 timeit.repeat(partial(model.net.states, one), number=1, repeat=5)
             )
-    compared = [*_BASELINES, _WHOLE, *extra]
-    study.table("table-2", f"Baselines; {_WHOLE} is the full model", table.loc[compared])
+    compared = [*_BASELINES, whole, *extra]
+    study.table("table-2", f"Baselines; {whole} is the full model", table.loc[compared])
     study.figure("figure-9", _box_plots({name: errors[name] for name in compared}))
     study.table("gate", "Command share (Eq. 15) on the demo network", _gate_at_events())
 
 
 def _trained(study: Study, data: SurrogateData) -> dict[str, ZooModule]:
-    """The baselines roll as deep as the full model, so that only their networks differ."""
-    designs = {f"depth-{depth}": Design("full", depth, study.seed) for depth in _DEPTHS}
-    designs |= {name: Design(kind, _DEPTHS[-1], study.seed) for name, kind in _BASELINES.items()}
     if study.size == "long":
-        by_folder = {study.run_folder(name) / "model": design for name, design in designs.items()}
-        due = {folder: design for folder, design in by_folder.items() if not _has_stopped(folder)}
-        if due:
-            train_side_by_side(due, data)
-        return study.trained(designs)
-    sized = study.pick(
-        ["--config=surrogate-depth-12", "--data.scenarios=3", "--trainer.max_steps=2"],
-        ["--config=surrogate-depth-12", "--trainer.max_epochs=1", "--trainer.limit_val_batches=20"],
-        ["--config=surrogate-6h-paper-full"],
-    )
-    return study.train(
-        {
-            name: [*sized, f"--model.net.variant={kind}", f"--trainer.callbacks.depths=[{depth}]"]
-            for name, (kind, depth, _) in designs.items()
-        }
-    )
+        return _trained_side_by_side(study, data)
+    if study.size == "full":
+        changes = {f"depth-{d}": f"--trainer.callbacks.depths=[{d}]" for d in _DEPTHS}
+        changes |= {name: f"--model.net.variant={kind}" for name, kind in _BASELINES.items()}
+        recipe = "--config=surrogate-6h-paper-full"
+        return study.train({name: [recipe, change] for name, change in changes.items()})
+    if study.size == "tiny":
+        sized = ["--data.scenarios=3", "--trainer.max_steps=2"]
+    else:
+        sized = ["--trainer.max_epochs=1", "--trainer.limit_val_batches=20"]
+    names = [*(f"depth-{depth}" for depth in _DEPTHS), *_BASELINES, "6h-paper"]
+    return study.train({name: [f"--config=surrogate-{name}", *sized] for name in names})
+
+
+def _trained_side_by_side(study: Study, data: SurrogateData) -> dict[str, ZooModule]:
+    seed = study.seed or 0
+    designs = {f"depth-{depth}": Design("full", depth, seed) for depth in _DEPTHS}
+    designs |= {name: Design(kind, _DEPTHS[-1], seed) for name, kind in _BASELINES.items()}
+    by_folder = {study.run_folder(name) / "model": design for name, design in designs.items()}
+    due = {folder: design for folder, design in by_folder.items() if not _has_stopped(folder)}
+    if due:
+        train_side_by_side(due, data)
+    return study.trained(designs)
 
 
 def _has_stopped(folder: Path) -> bool:
