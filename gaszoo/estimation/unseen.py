@@ -25,6 +25,8 @@ _OWN_FRICTIONS = np.array([0.07, 0.11, 0.16, 0.24, 0.35])
 _OWN_FRICTION_ODDS = np.array([1.0, 2.0, 2.0, 1.0, 0.2])
 # A few pipes are far off, and the seen ones may hold none of those.
 _UNSEEN_ARE_WORSE = 1.1
+# A linear answer is not followed further than this.
+_LARGEST_STEP = 1.0
 # Of a user's flow: its meter's bias, or with no meter its level, and how it wanders about that.
 _METER_BIAS = 0.005
 _UNMETERED_LEVEL = 0.5
@@ -95,8 +97,13 @@ class Unseen:
 
     @property
     def friction_errors(self) -> np.ndarray:
-        """[pipes, cases] of log(true over the model's): the likeliest, then a root of its spread."""
+        """[pipes, cases] of log(true over modelled): the likeliest, then a root of its spread."""
         return self._friction
+
+    @property
+    def likely_friction(self) -> np.ndarray:
+        """Per pipe, over the file's."""
+        return self._factors * np.exp(self._friction[:, 0].clip(-_LARGEST_STEP, _LARGEST_STEP))
 
     def _felt(self, sightings: Sequence[Sighting]) -> tuple[np.ndarray, np.ndarray]:
         """[readings, pipes and terminals] and [readings], in units of each reading's noise."""

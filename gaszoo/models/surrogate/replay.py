@@ -106,6 +106,14 @@ class Replay:
         other._settle(faults, self)
         return other
 
+    def with_pipes(self, calibration: Calibration) -> Self:
+        """The same record and faults, run with this calibration's friction and volumes."""
+        other = copy.copy(self)
+        vars(other).pop("_correction", None)
+        other._stepper = self._stepper._replace(log_factors=calibration.log_factors(self.network))
+        other._settle(self.faults, None)
+        return other
+
     def _settle(self, faults: Sequence[Fault], earlier: "Replay | None") -> None:
         network = self.network
         times_s = self.epoch_s + self.seconds
@@ -308,13 +316,13 @@ class Replay:
     def _correction(self) -> np.ndarray:
         if not len(self.meters):
             return np.zeros((len(LEADS_H), self.states.shape[1]))
-        correction = self.spread(lasting_residual(self._sound_residuals, self.seconds, self.noise))
+        correction = self.spread(lasting_residual(self.sound_residuals, self.seconds, self.noise))
         # A metered pressure is forecast as its meter will read it.
         correction[:, self.meters[self.is_pressure]] += self.offsets[self.is_pressure]
         return correction
 
     @property
-    def _sound_residuals(self) -> np.ndarray:
+    def sound_residuals(self) -> np.ndarray:
         """A meter that is at fault may go wrong in any way, and corrects nothing."""
         last_s = self.epoch_s + self.seconds[-1:]
         faulty = [f.slot for f in self.faults if f.form in OF_METERS and f.shows_at(last_s)[0]]
@@ -324,7 +332,7 @@ class Replay:
         """Residuals [n, meters] as changes of every state [n, S]."""
         network, layout, last = self.network, layout_of(self.network), self.states[-1]
         misfit = np.full((len(residuals), layout.states), np.nan)
-        alive = ~np.isnan(self._sound_residuals).all(axis=0)
+        alive = ~np.isnan(self.sound_residuals).all(axis=0)
         misfit[:, self.meters[alive]] = (residuals * self.sizes)[:, alive]
         change = np.zeros_like(misfit)
         if not self.is_pressure.all():

@@ -22,6 +22,7 @@ from gaszoo.intake.plans import read_plan, require_commands
 from gaszoo.intake.sent import with_sent
 from gaszoo.models.surrogate.estimator import Estimate, Estimator
 from gaszoo.models.surrogate.past import Ahead, checked_history, commands_of
+from gaszoo.models.surrogate.refit import refitted
 from gaszoo.models.surrogate.solve_net import SolveNet
 from gaszoo.models.surrogate.window import (
     HISTORY_ROWS,
@@ -80,6 +81,8 @@ class Request:
         self.replay = estimate.replay
         self.habits = Habits(network, self.history, self.past.logged)
         self._tail = self.past.tail(network)
+        if better := refitted(self):
+            self.calibration, self.replay = better
 
     def findings(self) -> pd.DataFrame:
         """What the history shows to be wrong."""

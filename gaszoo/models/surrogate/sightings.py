@@ -1,6 +1,7 @@
 """What a history and a calibration show of a model's error: at the meters, and past them."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,16 @@ from gaszoo.estimation.scales import scatter
 from gaszoo.estimation.unseen import MOST_READINGS, Sighting, Unseen
 from gaszoo.intake.columns import slots_of
 from gaszoo.models.surrogate.intervals import lasting_variance
-from gaszoo.models.surrogate.request import Request
 from gaszoo.network.layout import layout_of
 from gaszoo.tables.resample import rows_at
+
+if TYPE_CHECKING:
+    from gaszoo.models.surrogate.request import Request
 
 _MOST_SIGHTINGS = 6
 _AVERAGED_ROWS = 7
 _TUNED_ROWS = 30
+_AS_TUNED = 6.0
 _TUNED_SPAN_S = 3 * 86400.0
 # A replay starts from a steady state, which is wrong by about this share of each pressure drop.
 _UNSETTLED = 0.7
@@ -37,7 +41,7 @@ _OF_FITTED_VOLUME = 0.7
 class Sightings:
     """Shared by all the forecasts from one history. Nothing is worked out until it is asked for."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: "Request") -> None:
         self.request = request
         self._network = request.network
         self._layout = layout_of(request.network)
@@ -89,17 +93,17 @@ class Sightings:
         fitted = self.request.calibration.noise if self.request.calibration.friction else {}
         every = range(self._layout.states) if fitted else ()
         tuned = np.array([slot for slot in every if slots.name(slot) in fitted], int)
-        read = np.flatnonzero(~np.isnan(replay.residuals).all(axis=0))
+        residuals = replay.sound_residuals
+        read = np.flatnonzero(~np.isnan(residuals).all(axis=0))
         meters = max(len(tuned) + len(read), 1)
         count = int(np.clip(MOST_READINGS // meters, 1, _MOST_SIGHTINGS))
         stride = -(-meters // MOST_READINGS)
         tuned = tuned[::stride]
         read = read[::stride]
 
-        table = pd.DataFrame(replay.residuals[:, read] * replay.sizes[read])
-        near = table.rolling(
-            int(np.clip(len(table) // 6, 1, _AVERAGED_ROWS)), min_periods=1, center=True
-        )
+        table = pd.DataFrame(residuals[:, read] * replay.sizes[read])
+        width = int(np.clip(len(table) // 6, 1, _AVERAGED_ROWS))
+        near = table.rolling(width, min_periods=1, center=True)
         misfits = near.mean().to_numpy()
         rows_read = near.count().to_numpy()
         last = len(replay.seconds) - 1
@@ -111,11 +115,11 @@ class Sightings:
             noise = self.noise[slot] / np.sqrt(rows_read[row, known])
             span_s = max(replay.seconds[row] - replay.seconds[0], 1.0)
             seen = self._sighting(*at, span_s, slot, misfits[row, known], noise)
-            unsettled = (_UNSETTLED if replay.has_cold_start else _YOUNG) * np.exp(
-                -span_s / _SETTLING_S
-            )
-            sightings.append(seen._replace(unsettled=unsettled))
-            if len(tuned):
+            unsettled = _UNSETTLED if replay.has_cold_start else _YOUNG
+            sightings.append(seen._replace(unsettled=unsettled * np.exp(-span_s / _SETTLING_S)))
+            # What fine-tuning saw holds only for states like those that it was fitted to.
+            surprise = np.sum((seen.misfit / seen.noise) ** 2) / max(len(slot), 1)
+            if len(tuned) and surprise < _AS_TUNED:
                 noise = by_meter(fitted, self._network, tuned) * np.abs(at[0][tuned])
                 noise /= np.sqrt(_TUNED_ROWS)
                 sightings.append(self._sighting(*at, _TUNED_SPAN_S, tuned, 0 * noise, noise))
