@@ -78,7 +78,7 @@ def situations(plant, row):
     }
 
 
-def scored(model, plant, names=None, every=9):
+def scored(model, plant, names=None, every=17):
     """A row per situation, over the pressures of all nodes."""
     is_metered = plant.true.filter(like=".pressure_bar").columns.isin(plant.record.columns)
     found = {}
@@ -110,7 +110,10 @@ def tuned_and_not(plant):
     model = gaszoo.load("surrogate-6h")
     table = plant.record[: plant.tuned_rows]
     tuned = gaszoo.finetune(model, table, network=plant.network, progress=False)
-    scores = {"tuned": scored(tuned, plant), "as loaded": scored(model, plant)}
+    scores = {
+        "tuned": scored(tuned, plant),
+        "as loaded": scored(model, plant, ["commands given"], 41),
+    }
     return pd.concat(scores, names=["model"]).reset_index("model")
 
 
@@ -120,5 +123,6 @@ if __name__ == "__main__":
         scores = tuned_and_not(example(Path(sys.argv[1]) / "examples" / "faults"))
         show("examples/faults without a fault (simulated), in %", scores.to_dict("records"))
     scores = pd.concat(tuned_and_not(generated(seed)) for seed in SEEDS)
-    means = scores.groupby(["model", "situation"], sort=False).mean().reset_index()
+    groups = scores.groupby(["model", "situation"], sort=False)
+    means = groups.mean().assign(least=groups["coverage"].min()).reset_index()
     show(f"Means over {len(SEEDS)} generated networks, in %", means.to_dict("records"))
