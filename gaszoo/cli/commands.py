@@ -205,6 +205,9 @@ def _write_forecast(result: Any, options: Namespace) -> None:
 def finetune(options: Namespace) -> None:
     data = _table(options.data, options) if options.data else None
     model = gaszoo.load(options.model)
+    if options.calibration:
+        calibrated = _model(options, "surrogate", "calorific")
+        model = calibrated.with_calibration(gaszoo.load(options.calibration))
     tuned = gaszoo.finetune(model, data, steps=options.steps, **_keywords(options, model))
     if tuned.report is not None:
         _account_for(tuned.report.inputs)

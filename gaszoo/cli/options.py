@@ -134,6 +134,7 @@ def parser() -> ArgumentParser:
     sub.add_argument("--data", help="a table of measurements; without it, simulated scenarios")
     _demand_options(sub)
     sub.add_argument("--steps", type=int, help="how many steps to optimise for")
+    sub.add_argument("--calibration", help="start from what this tuned model knows of the network")
 
     sub = command("reconstruct", "complete a SCADA record by simulation", _TABLE)
     _model_options(sub)
