@@ -183,7 +183,11 @@ def test_it_holds_with_warm_gas_and_a_blend(model):
     warm = pipe("p", "s", "u", friction_factor=0.01, ground_temperature_c=5, heat_transfer_w_m2_k=2)
     net = network(warm, gas=gaszoo.Gas(), u={"min_pressure_bar": 45})
     commands = steady(**{"s.set_gas_temperature_c": 50, "s.set_hydrogen_fraction": 0.2})
-    assert_holds_and_is_close(net, commands, found(model, net, commands, elements=["u"]))
+    # Four rows leave such a state in doubt, so only the forecast itself can be close.
+    likely = found(model, net, commands, elements=["u"], probability=None)
+    assert_holds_and_is_close(net, commands, likely)
+    sure_kg_s = found(model, net, commands, elements=["u"]).loc["u", "headroom"]
+    assert 0.8 < sure_kg_s / likely.loc["u", "headroom"] <= 1
 
 
 def test_a_store_can_give_what_it_holds_and_no_more(model):
@@ -193,3 +197,18 @@ def test_a_store_can_give_what_it_holds_and_no_more(model):
     table = found(model, net, commands, elements=["s2"])
     assert table.loc["s2", "headroom"] == approx(1e5 / (5.75 * 3600), rel=0.02)
     assert_holds_and_is_close(net, commands, table)
+
+
+@pytest.mark.parametrize("meter", ["u", "j"])
+def test_it_holds_where_the_pipes_are_rougher_than_the_file_says(model, meter):
+    def of_friction(darcy):
+        links = [pipe(*ends, friction_factor=darcy) for ends in (("a", "s", "j"), ("b", "j", "u"))]
+        return network(*links, u={"min_pressure_bar": 35})
+
+    commands = steady(rows=60)
+    history = simulated(of_friction(0.012), commands[:48])[[*commands, f"{meter}.pressure_bar"]]
+    table = gaszoo.headroom(model, history, commands[48:], network=of_friction(0.01))
+    extra_kg_s = table.loc["u", "headroom"]
+    ahead = commands[48 - PAST :]
+    assert violations_with(of_friction(0.012), ahead, "u", extra_kg_s).empty
+    assert len(violations_with(of_friction(0.012), ahead, "u", 1.5 * extra_kg_s))

@@ -1,6 +1,5 @@
 """`gaszoo.headroom`: whether a plan fits today's network, and how much more would."""
 
-import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,17 +10,16 @@ from gaszoo.engine.grid import cell_counts
 from gaszoo.engine.run import DEFAULT_CELL_KM, DEFAULT_STEP_S
 from gaszoo.engine.threads import on_cores
 from gaszoo.errors import InputError, name_some, suggest
-from gaszoo.intake.columns import to_slots
 from gaszoo.models.surrogate.module import Surrogate
 from gaszoo.models.surrogate.request import Request
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network, require_network
 from gaszoo.operations.headroom.course import Course
-from gaszoo.operations.headroom.limits import ASSUMED_MAX, Doubt, Limits
+from gaszoo.operations.headroom.doubt import Doubt, doubt_of
+from gaszoo.operations.headroom.limits import ASSUMED_MAX, Limits
 from gaszoo.operations.headroom.most import Most, Reach, most_extra
 from gaszoo.operations.headroom.report import Headroom, headroom_table
 from gaszoo.operations.headroom.survival import survival_h, units_in_use
-from gaszoo.tables.resample import rows_at
 from gaszoo.tables.units import ATMOSPHERE_BAR
 
 
@@ -68,8 +66,8 @@ def headroom(
         elements: The users and sources to report, if not all.
         outages: The sources, compressors, regulators or valves to lose, one at a time. By default
             those of the first three kinds that the plan uses.
-        probability: Each limit is held against the forecast's quantile at this level. With None
-            it is held against the forecast itself.
+        probability: Each limit is held against the forecast's quantile at this level, and
+            against the friction that the meters leave open. None takes both as most likely.
     """
     network = require_network(network)
     if not isinstance(model, Surrogate):
@@ -90,7 +88,7 @@ def headroom(
     resolution = _FINE if cell_steps * len(terminals) <= _MOST_FINE_WORK else _QUICK
     fine = Course(request, plan, resolution.cell_km, resolution.step_s)
     rough = Course(request, plan, _ROUGH.cell_km, _ROUGH.step_s)
-    doubt = _doubt(model, history, future, fine, probability)
+    doubt = doubt_of(model, history, future, fine, probability)
     found = _most_of_each(rough, fine, doubt, terminals, resolution.most_share)
     survival = survival_h(fine, units_in_use(fine) if outages is None else list(losable[lost]))
     table = headroom_table(fine, terminals, found, survival, (plan.future, request.history))
@@ -107,26 +105,6 @@ def _chosen(names: Sequence[str] | None, ids: np.ndarray, what: str) -> np.ndarr
     if unknown := [name for name in names if name not in known]:
         raise InputError(f"{name_some(unknown)} is not {what}.{suggest(str(unknown[0]), known)}")
     return np.array([known.index(name) for name in names], int)
-
-
-def _doubt(
-    model: Surrogate,
-    history: pd.DataFrame,
-    future: pd.DataFrame | None,
-    course: Course,
-    probability: float | None,
-) -> Doubt:
-    none = Doubt(np.zeros_like(course.states), np.zeros_like(course.states))
-    if probability is None:
-        return none
-    with warnings.catch_warnings(action="ignore"):
-        forecast = model.forecast(history, future, network=course.network)
-        if not forecast.has_intervals:
-            return none
-        tables = forecast.quantile(1 - probability), forecast.point, forecast.quantile(probability)
-    low, point, high = (to_slots(course.network, t)[:, : course.layout.states] for t in tables)
-    widths = (np.nan_to_num(np.abs(end - point)) for end in (low, high))
-    return Doubt(*(rows_at(course.ahead_s, course.future_s, width) for width in widths))
 
 
 def _most_of_each(

@@ -8,6 +8,7 @@ from gaszoo.elements.kind import FLOW
 from gaszoo.engine.violations import link_flows_kg_s
 from gaszoo.network.layout import Commands
 from gaszoo.operations.headroom.course import Course
+from gaszoo.operations.headroom.doubt import Doubt
 
 ASSUMED_MAX = "assumed_max_pressure"
 CURTAILED = "curtailed"
@@ -28,13 +29,6 @@ class Use(NamedTuple):
     had_room: bool = True
 
 
-class Doubt(NamedTuple):
-    """[rows, S]: how far the truth may lie below and above the plan's states."""
-
-    below: np.ndarray
-    above: np.ndarray
-
-
 class Limits:
     """Every limit that no equipment enforces, and every flow that is commanded, as columns.
 
@@ -46,6 +40,7 @@ class Limits:
 
     def __init__(self, course: Course, doubt: Doubt, assumed_max_bar: float) -> None:
         self.course = course
+        self._doubt = doubt
         network = course.network
         layout = course.layout
         node = network.node
@@ -99,7 +94,7 @@ class Limits:
         course = self.course
         layout = course.layout
         terminals = len(layout.terminals)
-        below, above = (side[course.ahead] for side in doubt)
+        below, above = (side[course.ahead] for side in (doubt.below, doubt.above))
         min_bar = self._min_bar[self._low]
         max_bar = self._max_bar[self._high]
         doubted = np.hstack(
@@ -131,6 +126,8 @@ class Limits:
 
     def use_by(self, commands: Commands, states: np.ndarray) -> Use:
         shares = np.nan_to_num((self._excess(commands, states) - self._planned) / self._room)
+        pressures = len(self._low) + len(self._high)
+        shares[:, :pressures] *= self._doubt.steepness(self.course, states)
         # Where there is no room, a share below 1 is noise and says nothing of what is to come.
         shares[~self._has_room & (shares < 1)] = 0.0
         share = float(shares.max())
