@@ -20,6 +20,8 @@ _NINETY = float(ndtri(0.95))
 _PER_STUDENT = _NINETY / float(stdtrit(_STUDENT_DEGREES, 0.95))
 # As a standard deviation, an error whose sign is known. The 90% interval still passes it.
 _FORESEEN = 0.8
+# A fit saw more than the sightings do, so where the two differ, either may be the wrong one.
+_DISPUTED = 0.4
 
 
 class Uncertainty:
@@ -130,8 +132,7 @@ class Uncertainty:
             likely = likely - self.request.replay.correction_at(lead_s)
         foreseen = (_FORESEEN * np.stack([likely.clip(max=0), likely.clip(min=0)])) ** 2
         if self.request.calibration.friction:
-            # Fine-tuning saw far more than these sightings, so either of them may be the wrong one.
-            foreseen = likely**2
+            foreseen = (_DISPUTED * likely) ** 2
         # An error that can be foreseen is also among those that the meters have shown.
         variance = np.maximum(variance, foreseen) + spread
         packed_kg = self._states[self._shown, self._layout.linepack]
