@@ -110,12 +110,6 @@ PYTHON = {
         "pandas",
         "pd.read_csv('l.csv', parse_dates=['time']).pivot(index='time', columns='tag')",
     ),
-    "plan GasLib-582": (
-        "n = g.read_network(D + 'networks/gaslib-582')",
-        "g.plan_nomination(n, next(__import__('pathlib').Path(D, 'networks/gaslib-582').glob('*.scn')))",
-        "",
-        "",
-    ),
     "simulate a day, 4,171 elements": (SURROGATE.format(1), "g.simulate(n, s)", "", ""),
     "track 10,000 h of gas quality": (
         "n, s = g.calorific_case()",
