@@ -48,7 +48,7 @@ class Compressors(Levers):
         on = self._at_knots.on
         self.is_shorted = _are_shorted(network, units, on)
 
-        point = _points(network, on.all(axis=0))
+        point = _points(network, np.logical_and.reduce(on))
         sides = np.column_stack([point[self.inlets], point[self.outlets]])
         stations, self.station = np.unique(sides, axis=0, return_inverse=True)
         self._members = np.eye(len(stations))[self.station]

@@ -42,11 +42,13 @@ class Doubt(NamedTuple):
 def network_limits(checker: Checker, doubt: Doubt | None) -> list[Limit]:
     """Pressures, capacities and commanded flows. The engine itself keeps equipment's limits."""
     on_states = [*_pressure_limits(checker), *_capacity_limits(checker)]
-    for limit in on_states if doubt else ():
-        planned = checker.planned.states[:, limit.slots]
-        # A control that holds a state on its limit leaves no doubt of it.
-        is_free = ~np.isclose(planned, limit.bound, rtol=1e-6, atol=0).all(axis=0)
-        limit.doubt = doubt[limit.sign > 0][:, limit.slots] * is_free
+    if doubt is not None:
+        for limit in on_states:
+            planned = checker.planned.states[:, limit.slots]
+            # A control that holds a state on its limit leaves no doubt of it.
+            is_free = ~np.isclose(planned, limit.bound, rtol=1e-6, atol=0).all(axis=0)
+            towards_limit = doubt.above if limit.sign > 0 else doubt.below
+            limit.doubt = towards_limit[:, limit.slots] * is_free
     supplies = _flows_met(checker, layout_of(checker.network).sources)
     return [limit for limit in (*on_states, supplies) if len(limit.elements)]
 

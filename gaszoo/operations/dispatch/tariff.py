@@ -1,6 +1,6 @@
 """From what is to be minimised, and the user's prices, to a price for each unit's energy."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from gaszoo.tables.cells import to_numbers
 from gaszoo.tables.times import in_time_order
 
 OBJECTIVES = ("energy", "fuel", "cost")
-Prices = pd.Series | pd.DataFrame | None
+Prices: TypeAlias = pd.Series | pd.DataFrame | None
 # Where fuel is minimised, this price keeps electric units from running for nothing.
 _TIE_BREAK = 0.01
 
