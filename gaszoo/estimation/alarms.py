@@ -9,9 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaszoo.estimation.balances import Balances
 from gaszoo.estimation.changes import FEWEST_ROWS, Changes
 from gaszoo.estimation.evidence import Evidence
-from gaszoo.estimation.scales import bends, lasting_error, least_lasting_error, least_noise, medians, scatter
+from gaszoo.estimation.scales import (
+    bends,
+    lasting_error,
+    least_lasting_error,
+    least_noise,
+    medians,
+    scatter,
+)
 from gaszoo.estimation.wander import Wander
 
 # The row after which a fault begins, if it is older than the record.
@@ -39,7 +47,11 @@ class Levels:
         if len(simulated) >= FEWEST_ROWS:
             noise = np.maximum(noise, scatter(self.residuals))
         self._passing = noise**2 + (_MISSED_BEND * bends(simulated)) ** 2
-        self._allow(evidence, least_lasting_error(evidence))
+        least = least_lasting_error(evidence)
+        self.balances = Balances(evidence)
+        self.residuals = self.balances.joined(self.residuals)
+        self._balance_errors = self.balances.errors(np.hypot(least, noise))
+        self._allow(evidence, least)
         # Friction's share takes time to work out, and a quiet record has no need of it.
         if self.is_suspicious or self.gross_since() is not None:
             self._allow(evidence, lasting_error(evidence))
@@ -54,9 +66,12 @@ class Levels:
             at_first = np.where(evidence.is_pressure, 2 * lasting, _START_FLOW_ERROR)
             age_s = evidence.seconds[:, None] - evidence.seconds[0]
             lasting = np.hypot(lasting, at_first * np.exp(-age_s / _START_FADES_S))
-        self.errors = np.sqrt(lasting**2 + self._passing)
-        counts = np.maximum((~np.isnan(self.residuals)).sum(axis=0), 1)
-        errors_of_a_median = np.sqrt(lasting**2 + 2 * self._passing / counts)
+        counts = np.maximum((~np.isnan(evidence.residuals)).sum(axis=0), 1)
+        of_balances = np.tile(self._balance_errors, (len(self.residuals), 1))
+        self.errors = np.hstack([np.sqrt(lasting**2 + self._passing), of_balances])
+        errors_of_a_median = np.hstack(
+            [np.sqrt(lasting**2 + 2 * self._passing / counts), of_balances]
+        )
         self.throughout = np.nan_to_num(medians(self.residuals / errors_of_a_median))
 
     def gross_since(self) -> int | None:
@@ -90,15 +105,20 @@ class Gross:
         counts = np.maximum(is_read.sum(axis=0), 1)
         self._weights = is_read / levels.errors[self._rows] / np.sqrt(counts)
         self._shape = residuals.shape
-        self.misfit = self.features(np.nan_to_num(levels.residuals)[None])[0]
+        self._balances = levels.balances
+        self.misfit = (np.nan_to_num(residuals) * self._weights).ravel()
 
     def features(self, changes: np.ndarray) -> np.ndarray:
         """Changes [cases, rows, meters] as [cases, n]."""
-        return (changes[:, self._rows] * self._weights).reshape(len(changes), -1)
+        return (self._balances.joined(changes[:, self._rows]) * self._weights).reshape(
+            len(changes), -1
+        )
 
     def by_meter(self, misfit: np.ndarray) -> np.ndarray:
         """Each meter's root mean square."""
-        return np.linalg.norm(misfit.reshape(self._shape), axis=0)
+        return np.linalg.norm(misfit.reshape(self._shape), axis=0)[
+            : self._shape[1] - self._balances.count
+        ]
 
     def excess(self, misfit: np.ndarray) -> float:
         """How much of a misfit is beyond what is tolerated."""

@@ -43,7 +43,7 @@ _LEAST_OF_RANGE = 0.025
 _SWINGS = 5.0
 _SHOWN = 4.0
 # Gas quality and temperature alone move a pressure by this share of its drop: untuned, and tuned.
-_LEAST_DROP = (0.06, 0.02)
+_LEAST_DROP = (0.12, 0.02)
 
 
 class Dismissed(NamedTuple):
@@ -239,7 +239,7 @@ def _has_an_end_left(alarm: Alarm, effect: np.ndarray, best: Trial) -> bool:
     if changes is None or math.isfinite(best.fault.until_s):
         return False
     scan = changes.scan(changes.misfit - changes.features(effect[None])[0])
-    return bool(changes.surprise(scan.together[0, scan.rows > best.onset].max(initial=0)) > 5)
+    return bool(changes.surprise(scan.together[0].max()) > 5)
 
 
 def _least_moves(run: Evidence, is_loss: bool) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gaszoo.estimation.alarms import BEFORE_THE_RECORD, Alarm
 from gaszoo.estimation.evidence import Evidence
-from gaszoo.estimation.faults import Fault, Form
+from gaszoo.estimation.faults import SCALABLE, Fault, Form
 from gaszoo.estimation.suspects import Suspects, node_of
 from gaszoo.estimation.trials import Trial, Trials
 
@@ -50,19 +50,33 @@ class Search:
         self._move_starts(self._finalists())
         self._retry_from_the_best_start()
         self._climb()
-        leaders = trials.ranked(of_meters=False)[:_FINALISTS]
-        leaders = [one for one in leaders if one.gain > _CONTENDS * leaders[0].gain]
-        trials.run(variant for one in leaders for variant in self._suspects.variants(one.fault))
+        self._try_variants()
         self._move_starts(self._finalists())
+        self._try_ends([one for one in self._finalists() if one.fault.form is Form.BIAS])
         return self._resized()
 
     def with_ends(self) -> list[Trial]:
-        """The same, for faults that may be over."""
-        for _ in range(2):
-            for trial in self.trials.ranked()[:_FINALISTS]:
-                self.trials.run(self._endings(trial))
-                self._move_starts([self.trials[trial.fault]])
+        """The same, if any of the best faults may be over."""
+        self._try_ends(self.trials.ranked()[:_FINALISTS])
         return self._resized()
+
+    def _try_ends(self, trials: list[Trial]) -> None:
+        for trial in trials:
+            self.trials.run(self._endings(trial) + self._mirrored(trial))
+            if math.isfinite(self.trials[trial.fault].fault.until_s):
+                self._move_starts([self.trials[trial.fault]])
+                self.trials.run(self._endings(self.trials[trial.fault]))
+
+    def _try_variants(self) -> None:
+        """Those of the best leaks and the best set point, and then finer ones of these."""
+        for forms, count in (
+            ({Form.LEAK}, 2 * _FINALISTS),
+            ({Form.OFFSET}, 1),
+            ({Form.CEILING, Form.RATIO}, 2),
+        ):
+            ranked = self.trials.ranked(of_meters=False)
+            leaders = [trial.fault for trial in ranked if trial.fault.form in forms][:count]
+            self.trials.run(one for fault in leaders for one in self._suspects.variants(fault))
 
     def _meter_faults(self) -> list[Fault]:
         evidence = self._evidence
@@ -149,6 +163,15 @@ class Search:
             later = later[np.abs(later - np.searchsorted(times_s, trial.fault.until_s)) <= reach]
         chosen = later[:: max(len(later) // (2 * _ENDS), 1)]
         return [trial.fault._replace(until_s=float(times_s[row])) for row in chosen]
+
+    def _mirrored(self, trial: Trial) -> list[Fault]:
+        """What looks like a fault's start may be the end of its opposite."""
+        fault = trial.fault
+        if fault.form not in SCALABLE or math.isfinite(fault.until_s):
+            return []
+        ended = fault._replace(size=-fault.size, until_s=fault.since_s)
+        earlier = range(0, trial.onset - 2, max(trial.onset // (2 * _ENDS), 1))
+        return [self.trials.starting(ended, onset) for onset in earlier]
 
     def _resized(self) -> list[Trial]:
         """A large fault's effect is not in proportion to its size, so the leaders run again."""

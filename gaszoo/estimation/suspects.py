@@ -17,6 +17,7 @@ from gaszoo.network.network import Network
 _TRIAL_SHARE = 0.01
 _JOINT_KM = 0.01
 _CEILINGS = 12
+_FINER = 0.005
 
 
 def node_of(network: Network, slot: int) -> int:
@@ -56,6 +57,9 @@ class Suspects:
         is_compressor = compressors.start <= actuator < compressors.stop
         if fault.form is Form.OFFSET and is_compressor and channel == PRESSURE and fault.size < 0:
             return self._ceilings(fault, actuator)
+        if fault.form in (Form.CEILING, Form.RATIO):
+            sizes = fault.size * (1 + _FINER * np.linspace(-1, 1, _CEILINGS))
+            return [fault._replace(size=max(size, 1.0)) for size in sizes.tolist()]
         return []
 
     @cached_property
@@ -82,7 +86,9 @@ class Suspects:
         nodes = order[np.unique(self.sites[order], return_index=True)[1]]
         # Right at a source that holds its pressure, a leak is one with its meter reading high.
         holds = ~np.isnan(self._evidence.commands.setpoints[-1, self._layout.sources, PRESSURE])
-        at_source = np.isin(self.sites[nodes], self.sites[self._layout.terminals[: len(holds)][holds]])
+        at_source = np.isin(
+            self.sites[nodes], self.sites[self._layout.terminals[: len(holds)][holds]]
+        )
         nodes = nodes[~at_source] if not at_source.all() else nodes
         return [(Fault(Form.LEAK, node, size_kg_s, 0.0), node) for node in nodes.tolist()]
 
@@ -106,7 +112,11 @@ class Suspects:
         matters[layout.compressors] = np.where(
             is_on[layout.compressors], matters[layout.compressors], can_run
         )
-        known = [f.slot - self._slots.on.start for f in evidence.faults if f.form is Form.SWITCH and f.until_s == np.inf]
+        known = [
+            f.slot - self._slots.on.start
+            for f in evidence.faults
+            if f.form is Form.SWITCH and f.until_s == np.inf
+        ]
         matters[known] = False
         slots = self._slots.on.start + np.flatnonzero(matters)
         return [

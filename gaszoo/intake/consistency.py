@@ -151,7 +151,7 @@ def _pressure_misses(network: Network, values: np.ndarray) -> tuple[np.ndarray, 
 
 
 @lru_cache(maxsize=8)
-def _balances(network: Network, unmetered: bytes) -> tuple[csr_array, csr_array]:
+def site_balances(network: Network, unmetered: bytes) -> tuple[csr_array, csr_array]:
     """Signs and sizes [sites, flows]. Nodes that an unmetered device joins balance together."""
     layout = layout_of(network)
     is_unmetered = np.frombuffer(unmetered, bool)
@@ -187,7 +187,7 @@ def _check_flows(network: Network, values: np.ndarray, wrong: np.ndarray) -> boo
     A pipe's end has the other end for a twin, and a terminal's flow has its command.
     """
     layout = layout_of(network)
-    signs, sizes = _balances(network, np.isnan(values[-1, layout.device_flow]).tobytes())
+    signs, sizes = site_balances(network, np.isnan(values[-1, layout.device_flow]).tobytes())
     commanded = _commanded_flows(network)
     flows = values[:, layout.inflow.start : layout.states].T.copy()
     # Fuel that has no meter is small enough to leave out.
