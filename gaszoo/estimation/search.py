@@ -8,7 +8,7 @@ import numpy as np
 
 from gaszoo.estimation.alarms import BEFORE_THE_RECORD, Alarm
 from gaszoo.estimation.evidence import Evidence
-from gaszoo.estimation.faults import SCALABLE, Fault, Form
+from gaszoo.estimation.faults import OF_METERS, SCALABLE, Fault, Form
 from gaszoo.estimation.suspects import Suspects, node_of
 from gaszoo.estimation.trials import Trial, Trials
 
@@ -24,6 +24,7 @@ _CONTENDS = 0.25
 _RETRIED = 16
 _SHIFTS = (1, 2, 3, 5, 8, 12, 18, 27, 40)
 _ENDS = 12
+_MOST_METER_ENDS = 100
 
 
 class Search:
@@ -161,7 +162,7 @@ class Search:
         if math.isfinite(trial.fault.until_s):
             reach = len(later) // _ENDS + 1
             later = later[np.abs(later - np.searchsorted(times_s, trial.fault.until_s)) <= reach]
-        chosen = later[:: max(len(later) // (2 * _ENDS), 1)]
+        chosen = later[:: _stride(trial.fault, len(later))]
         return [trial.fault._replace(until_s=float(times_s[row])) for row in chosen]
 
     def _mirrored(self, trial: Trial) -> list[Fault]:
@@ -170,7 +171,7 @@ class Search:
         if fault.form not in SCALABLE or math.isfinite(fault.until_s):
             return []
         ended = fault._replace(size=-fault.size, until_s=fault.since_s)
-        earlier = range(0, trial.onset - 2, max(trial.onset // (2 * _ENDS), 1))
+        earlier = range(0, trial.onset - 2, _stride(fault, trial.onset))
         return [self.trials.starting(ended, onset) for onset in earlier]
 
     def _resized(self) -> list[Trial]:
@@ -179,3 +180,8 @@ class Search:
             rough = [one.fault for one in self.trials.ranked()[:_FINALISTS] if not one.is_exact]
             self.trials.run(rough, afresh=True)
         return self.trials.ranked()
+
+
+def _stride(fault: Fault, rows: int) -> int:
+    """A reading jumps within one row, and its trials need no simulation."""
+    return max(rows // (_MOST_METER_ENDS if fault.form in OF_METERS else 2 * _ENDS), 1)
