@@ -47,7 +47,8 @@ def mape(model, net, seen, true, name, origins, known="^$"):
 
 
 def test_the_papers_network_which_it_never_saw(model, record):
-    ours, held = mape(model, *record, most_variable(record.true), range(400, 880, 11))
+    """A few reversals of flow make most of this user's error, so it takes many forecasts."""
+    ours, held = mape(model, *record, most_variable(record.true), range(400, 880, 3))
     assert (ours[[1, 4, 14]] < 0.6 * held[[1, 4, 14]]).all()
 
 
