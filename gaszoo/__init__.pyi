@@ -2,9 +2,9 @@ from .engine.simulate import simulate as simulate
 from .engine.violations import find_violations as find_violations
 from .errors import CurtailmentWarning as CurtailmentWarning
 from .errors import InputError as InputError
+from .formats.gaslib_heat import with_gaslib_temperatures as with_gaslib_temperatures
 from .formats.gaslib_nomination import read_nomination as read_nomination
 from .formats.native import write_network as write_network
-from .formats.gaslib_heat import with_gaslib_temperatures as with_gaslib_temperatures
 from .formats.read import read_network as read_network
 from .network.gas import Gas as Gas
 from .network.network import Network as Network
