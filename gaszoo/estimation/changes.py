@@ -81,6 +81,7 @@ class Changes:
         free = null_space(shapes.T)
         self._slowness, turn = np.linalg.eigh(free.T @ kinship @ free)
         self._basis = free @ turn
+        self._blanks = self._gaps()
         self._allow(still(len(noise)))
 
     def habit(self, residuals: np.ndarray) -> Wander:
@@ -109,7 +110,7 @@ class Changes:
         shares = wander.directions**2
         self._shares = np.column_stack([shares, 1 - shares.sum(axis=1)])
         self._weights = wander.variances(self._slowness) ** -0.5
-        self._fillers = self._gap_fillers()
+        self._fillers = [self._fillers_of(*gap) for gap in self._blanks]
         self.misfit = self.features(self._residuals[None])[0]
 
     def features(self, changes: np.ndarray) -> np.ndarray:
@@ -118,9 +119,11 @@ class Changes:
 
     def _waves(self, changes: np.ndarray) -> np.ndarray:
         values = self._grouped(changes[:, : self.rows]) / self._noise
-        for meter, (gaps, filler) in self._fillers.items():
-            values[:, gaps, meter] = values[:, :, meter] @ filler
-        return self._basis.T @ values
+        waves = self._basis.T @ values
+        for (meters, blanks), fillers in zip(self._blanks, self._fillers, strict=True):
+            own = waves[:, :, meters].T
+            waves[:, :, meters] = (own + blanks.swapaxes(1, 2) @ (fillers @ own)).T
+        return waves
 
     def scan(self, misfit: np.ndarray) -> Scan:
         """Where a `misfit` holds a step or a ramp."""
@@ -176,14 +179,19 @@ class Changes:
         shapes[1:1] = regimes + [regime * one for regime in regimes[:2] for one in main_ones[:2]]
         return np.column_stack([np.ones(len(moves)), *shapes[: len(moves) // 4]])
 
-    def _gap_fillers(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-        """By meter, its blank rows, and the weights that give them their least surprising value."""
-        is_blank = self._counts == 0
-        variances = self._weights**-2
-        fillers = {}
-        for meter in np.flatnonzero(is_blank.any(axis=0) & ~is_blank.all(axis=0)).tolist():
-            gaps = np.flatnonzero(is_blank[:, meter])
-            precision = (self._basis[gaps] / (variances @ self._shares[meter])) @ self._basis.T
-            among_gaps = precision[:, gaps] + 1e-9 * np.eye(len(gaps))
-            fillers[meter] = gaps, -np.linalg.solve(among_gaps, precision).T
-        return fillers
+    def _gaps(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Meters with as many blank rows as each other, and those rows [meters, blanks, waves]."""
+        is_blank = self._counts.T == 0
+        counts = is_blank.sum(axis=1)
+        gaps = []
+        for count in np.unique(counts[(counts > 0) & (counts < len(self._kept))]):
+            meters = np.flatnonzero(counts == count)
+            rows = is_blank[meters].nonzero()[1].reshape(-1, count)
+            gaps.append((meters, self._basis[rows]))
+        return gaps
+
+    def _fillers_of(self, meters: np.ndarray, blanks: np.ndarray) -> np.ndarray:
+        """The weights on a meter's waves that give its blank rows their least surprising value."""
+        weighed = blanks / (self._shares[meters] @ self._weights.T**-2)[:, None]
+        among_blanks = weighed @ blanks.swapaxes(1, 2) + 1e-9 * np.eye(blanks.shape[1])
+        return -np.linalg.inv(among_blanks) @ weighed

@@ -97,6 +97,7 @@ def _suspects(
         if quantity is _PRESSURE:
             series[series < 0.5] = np.nan
         odd = _worth_screening(series, quantity)
+        odd[odd] = _may_be_faulty(series[:, odd], quantity)
         if odd.any():
             names = logged.names[columns[odd]].tolist()
             found = screen(series[:, odd], seconds, names, quantity, [DAY_S])
@@ -132,6 +133,22 @@ def _worth_screening(series: np.ndarray, quantity: Quantity) -> np.ndarray:
         odd |= (series <= 0).any(axis=0)
         odd |= (count - moves >= 3) | ((steps < 0).sum(axis=0) < 0.15 * count)
     return odd & (moves > 0) & (10 * (series < 0).sum(axis=0) <= count + 1)
+
+
+def _may_be_faulty(series: np.ndarray, quantity: Quantity) -> np.ndarray:
+    """False where `screen` is sure to find nothing, as in a demand that is set in steps."""
+    if len(series) < faults.FEWEST_READINGS:
+        return np.ones(series.shape[1], bool)
+    may_be = (~(series > 0) | faults.is_code(series)).any(axis=0)
+    steps = np.diff(series, axis=0)
+    may_be |= ((steps < 0).mean(axis=0) <= 0.15) & (4 * (steps > 0).sum(axis=0) >= len(steps))
+    if np.isfinite(quantity.frozen_after_s):
+        may_be |= faults.may_be_frozen(steps == 0)
+    level = np.log(np.maximum(series, 0) + quantity.floor_share * series.mean(axis=0).clip(1e-9))
+    at_the_ends = level[[1, -1]] - level[[0, -2]]
+    for departures in (at_the_ends, faults.off_median(level, quantity.widest_spike)):
+        may_be |= (np.abs(departures) > 0.99 * quantity.least_spike).any(axis=0)
+    return may_be
 
 
 def _wrong_by_habit(given: np.ndarray, without: np.ndarray, suspects: np.ndarray) -> np.ndarray:

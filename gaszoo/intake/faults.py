@@ -122,16 +122,27 @@ def frozen(series: np.ndarray, seconds: np.ndarray, shortest_s: float) -> np.nda
         return found
     starts, lengths = runs_of(series)
     repeats = lengths - 1
-    other_steps = len(same) - repeats
-    chance = (same.sum() - repeats + 1) / (other_steps + 2)
-    suspect = (repeats >= 3) & (series[starts] != 0) & (other_steps >= 12) & (chance < 0.6)
+    suspect = _is_unlikely_run(repeats, same.sum(), len(same)) & (series[starts] != 0)
     suspect &= seconds[starts + repeats] - seconds[starts] >= shortest_s
-    suspect &= repeats * np.log(chance) < np.log(1e-4 / len(series))
     rests = series[starts[repeats >= 2]]
     for start, length in zip(starts[suspect], lengths[suspect], strict=True):
         # A level that it keeps coming back to is a limit or a base load.
         found[start + 1 : start + length] = np.count_nonzero(rests == series[start]) < 3
     return found
+
+
+def may_be_frozen(same: np.ndarray) -> np.ndarray:
+    """Per series, whether its longest run could be `frozen`. `same` [steps, series] is a repeat."""
+    steps = np.arange(1, len(same) + 1, dtype=np.int32)[:, None]
+    longest = (steps - np.maximum.accumulate(steps * ~same, axis=0)).max(axis=0)
+    return _is_unlikely_run(longest, same.sum(axis=0), len(same))
+
+
+def _is_unlikely_run(repeats: np.ndarray, all_repeats: np.ndarray, steps: int) -> np.ndarray:
+    other_steps = steps - repeats
+    chance = (all_repeats - repeats + 1) / (other_steps + 2)
+    is_judged = (repeats >= 3) & (other_steps >= 12) & (chance < 0.6)
+    return is_judged & (repeats * np.log(chance) < np.log(1e-4 / (steps + 1)))
 
 
 def on_log_scale(values: np.ndarray, series: np.ndarray, floor_share: float) -> np.ndarray:
@@ -161,15 +172,15 @@ def spikes(
     # A spike begins with a jump, so a series whose jumps are all habitual has none.
     if not jumps_at_an_end and steps.max() < 1.5 * usual_step:
         return found
-    off_median = partial(_off_median, widest=widest)
+    departures = partial(off_median, widest=widest)
     # A sharp turn in a smooth curve departs from the median too, but by less than a usual step.
     least_departure = max(least, usual_step)
-    if not jumps_at_an_end and np.abs(off_median(level)).max() <= least_departure:
+    if not jumps_at_an_end and np.abs(departures(level)).max() <= least_departure:
         return found
     guides = [_delayed(level, seconds, period_s) for period_s in periods_s]
     if expected is not None:
         guides.append(expected)
-    departure = _unexplained(off_median, level, guides)
+    departure = _unexplained(departures, level, guides)
     found = departure > max(least_departure, _BEYOND_HABIT * _habit(departure))
     if jumps_at_an_end:
         rows = np.flatnonzero(~found)
@@ -195,7 +206,7 @@ def _delayed(level: np.ndarray, seconds: np.ndarray, period_s: float) -> np.ndar
     return np.interp(like, seconds, level).astype(level.dtype)
 
 
-def _off_median(values: np.ndarray, widest: int) -> np.ndarray:
+def off_median(values: np.ndarray, widest: int) -> np.ndarray:
     """Each value less the median of itself and `widest` neighbours a side, which is 1 or 2.
 
     Minima and maxima of shifted views are ten times as fast as a median filter.

@@ -6,11 +6,10 @@ Residuals are [rows, meters], relative to each meter's size, and NaN where there
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy.ndimage import median_filter
 from scipy.signal import lfilter
 
-from gaszoo.estimation.scales import scatter
+from gaszoo.estimation.scales import held, medians, scatter
+from gaszoo.intake.faults import off_median
 
 LEADS_H = (0.5, 1.0, 2.0, 3.0, 4.5, 6.0)
 _MEMORIES_H = (0.01, 0.25, 0.75, 2.0, 6.0, 24.0)
@@ -28,9 +27,9 @@ _SIGNIFICANT = 5.0  # chi-squared, for the best of several memories
 
 def spikes_in(residuals: np.ndarray) -> np.ndarray:
     """Lone outliers, however slight. The last row has no later one to judge it by."""
-    held = pd.DataFrame(residuals).ffill().bfill().fillna(0).to_numpy()
-    calm = median_filter(held, (5, 1), mode="nearest")
-    found = np.abs(residuals - calm) > 6 * scatter(residuals) + 2 * _SLIGHT
+    filled = held(held(residuals)[::-1])[::-1]
+    found = np.abs(off_median(filled, 2)) > 6 * scatter(residuals) + 2 * _SLIGHT
+    found &= ~np.isnan(residuals)
     return found & (len(residuals) >= _ENOUGH_ROWS)
 
 
@@ -61,11 +60,15 @@ def gross_spikes(
 
 def _off_median(values: np.ndarray) -> np.ndarray:
     """Each value less the median of the five around it in its column, blanks aside."""
-    order = np.argsort(~np.isnan(values), axis=0, kind="stable")
-    packed = pd.DataFrame(np.take_along_axis(values, order, axis=0)).bfill().fillna(0).to_numpy()
-    calm = np.empty_like(values)
-    np.put_along_axis(calm, order, median_filter(packed, (5, 1), mode="mirror"), axis=0)
-    return values - calm
+    mirrored = ((2, 2), (0, 0))
+    departures = off_median(np.pad(values, mirrored, "reflect"), 2)[2:-2]
+    is_read = ~np.isnan(values)
+    gappy = np.flatnonzero(~is_read.all(axis=0))
+    if len(gappy):
+        order = np.argsort(is_read[:, gappy], axis=0, kind="stable")
+        packed = held(values[order, gappy][::-1])[::-1]
+        departures[order, gappy] = off_median(np.pad(packed, mirrored, "reflect"), 2)[2:-2]
+    return np.where(is_read, departures, np.nan)
 
 
 class Drift(NamedTuple):
@@ -80,26 +83,30 @@ def fit_drift(residuals: np.ndarray, seconds: np.ndarray, fitted_rows: int) -> D
     """Per meter, the smoothing that best foretells the first `fitted_rows` from their past."""
     step_h = float(np.median(np.diff(seconds))) / 3600
     lags = [max(round(lead / step_h), 1) for lead in LEADS_H]
-    held = pd.DataFrame(residuals).ffill(limit=lags[-1]).fillna(0).to_numpy()
-    best = Drift(held.copy(), np.zeros((len(lags), held.shape[1])), lags)
+    filled = np.nan_to_num(held(residuals, lags[-1]))
+    best = Drift(filled.copy(), np.zeros((len(lags), filled.shape[1])), lags)
     if fitted_rows < max(_ENOUGH_ROWS, 2 * lags[-1]):
         return best
-    seen, target = ~np.isnan(residuals[:fitted_rows]), np.nan_to_num(residuals[:fitted_rows])
+    seen = 1.0 - np.isnan(residuals[:fitted_rows])
+    target = filled[:fitted_rows] * seen
     most = _SIGNIFICANT * ((target**2).sum(axis=0) / np.maximum(seen.sum(axis=0), 1) + _SLIGHT**2)
     for memory_h in _MEMORIES_H:
         fading = [1, -np.exp(-step_h / memory_h)]
-        level = (
-            lfilter([1], fading, held, axis=0) / lfilter([1], fading, np.ones(len(held)))[:, None]
-        )
+        level = lfilter([1], fading, filled, axis=0)
+        level /= lfilter([1], fading, np.ones(len(filled)))[:, None]
         past = level[:fitted_rows]
-        shared = np.array([(past[:-lag] * target[lag:]).sum(axis=0) for lag in lags])
-        own = np.array([(past[:-lag] ** 2 * seen[lag:]).sum(axis=0) for lag in lags]) + 1e-30
+        shared = _lagged_sums(past, target, lags)
+        own = _lagged_sums(past**2, seen, lags) + 1e-30
         kept = np.clip(shared / own, 0, 1)
         explained = (2 * kept * shared - kept**2 * own).mean(axis=0)
         better = explained > most
         best.level[:, better], best.kept[:, better] = level[:, better], kept[:, better]
         most = np.maximum(most, explained)
     return best
+
+
+def _lagged_sums(earlier: np.ndarray, later: np.ndarray, lags: list[int]) -> np.ndarray:
+    return np.array([np.einsum("rm,rm->m", earlier[:-lag], later[lag:]) for lag in lags])
 
 
 def beyond_noise(residual: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -116,13 +123,13 @@ def lasting_residual(residuals: np.ndarray, seconds: np.ndarray, noise: np.ndarr
     """[leads, meters]: the residual to expect after the last row. `noise` is 0 if unknown."""
     level, kept, lags = fit_drift(residuals, seconds, len(residuals))
     expected = kept * level[-1]
-    recent = pd.DataFrame(residuals).ffill(limit=lags[1]).to_numpy()[-2:]
+    recent = held(residuals[-lags[1] - 2 :], lags[1])[-2:]
     if len(residuals) < _ENOUGH_ROWS:
         return expected + np.nan_to_num(beyond_noise(recent[-1], noise))
     # News beyond the noise counts in full, once a second reading or a second meter confirms it.
     news = np.nan_to_num(recent - expected[0])
     # The fitted drift may have taken up most of a jump, which makes the rest no less certain.
-    jump = np.nan_to_num(recent - pd.DataFrame(residuals[-_ENOUGH_ROWS:]).median().to_numpy())
+    jump = np.nan_to_num(recent - medians(residuals[-_ENOUGH_ROWS:]))
     surprise = np.maximum(news**2, jump**2 * (jump * news > 0))
     believed = np.clip(1 - (3 * scatter(residuals) + _SLIGHT) ** 2 / (surprise + 1e-30), 0, 1)
     confirmed = (believed[0] > 0) | ((believed[1] > 0.5).sum() > 1)
