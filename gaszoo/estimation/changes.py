@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from gaszoo.estimation.evidence import Evidence
-from gaszoo.estimation.scales import bends, least_noise, medians, scatter
+from gaszoo.estimation.scales import bends, least_noise, medians, scatter, surprise
 from gaszoo.estimation.wander import Wander, still, wander_of
 
 FEWEST_ROWS = 8
@@ -26,7 +26,7 @@ _MOVEMENTS = 5
 _SWITCHES = 6
 _FADING_S = (2 * 3600.0, 8 * 3600.0, 1800.0)
 # The share of a sharp bend that a model may miss, and in units of noise, what voids a reading.
-_MISSED_BEND = 0.15
+MISSED_BEND = 0.15
 _VOIDING = 3.0
 
 
@@ -50,7 +50,7 @@ class Changes:
         self._residuals = evidence.residuals[:rows]
         simulated = evidence.states[:rows, evidence.meters] / evidence.sizes
         bend = bends(simulated)
-        least = np.maximum(least_noise(evidence), 0.5 * _MISSED_BEND * medians(bend))
+        least = np.maximum(least_noise(evidence), 0.5 * MISSED_BEND * medians(bend))
         noise = scatter(self._residuals)
         if rows < _SHORT_ROWS:
             # A fault's slope may fill most of a short record.
@@ -58,7 +58,7 @@ class Changes:
                 noise, 1.5 * scatter(np.diff(self._residuals, axis=0)) / math.sqrt(3)
             )
         noise = np.maximum(noise, least)
-        self._is_seen = ~np.isnan(self._residuals) & (_MISSED_BEND * bend < _VOIDING * noise)
+        self._is_seen = ~np.isnan(self._residuals) & (MISSED_BEND * bend < _VOIDING * noise)
         self._is_seen &= evidence.is_witness
         if evidence.has_cold_start:
             self._is_seen[self._row_seconds <= self._row_seconds[0] + _JOLT_S] = False
@@ -139,10 +139,8 @@ class Changes:
         return Scan(rows, matches / np.sqrt(norms @ self._shares.T), together)
 
     def surprise(self, together: np.ndarray) -> np.ndarray:
-        """A chi-squared of a scan in standard deviations (Wilson and Hilferty)."""
-        variance = 2 / (9 * self._counts.any(axis=0).sum())
-        ratio = np.maximum(together, 0) * 4.5 * variance
-        return (np.cbrt(ratio) - 1 + variance) / math.sqrt(variance)
+        """A chi-squared of a scan in standard deviations."""
+        return surprise(together, self._counts.any(axis=0).sum())
 
     def _weighed(self, values: np.ndarray) -> np.ndarray:
         elsewhere = self._weights[:, -1:]

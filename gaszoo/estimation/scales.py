@@ -10,7 +10,7 @@ from gaszoo.engine.linearised import Linearised
 from gaszoo.estimation.evidence import Evidence
 from gaszoo.network.layout import layout_of
 
-_NORMAL_PER_MEDIAN = 1.4826
+NORMAL_PER_MEDIAN = 1.4826
 _HELD_WITHIN_BAR = 1e-3
 # The model's own error from row to row: of a pressure, of a flow, and of the throughput.
 _LEAST_PRESSURE_NOISE = 5e-5
@@ -48,7 +48,13 @@ def held(values: np.ndarray, limit: int | None = None) -> np.ndarray:
 def scatter(residuals: np.ndarray) -> np.ndarray:
     """Each meter's scatter from one reading to the next, unmoved by spikes."""
     steps = np.abs(residuals[1:] - held(residuals)[:-1])
-    return np.nan_to_num(medians(steps)) * _NORMAL_PER_MEDIAN / np.sqrt(2)
+    return np.nan_to_num(medians(steps)) * NORMAL_PER_MEDIAN / np.sqrt(2)
+
+
+def surprise(chi_squared: np.ndarray, degrees: np.ndarray | int) -> np.ndarray:
+    """In standard deviations (Wilson and Hilferty)."""
+    variance = 2 / (9 * degrees)
+    return (np.cbrt(np.maximum(chi_squared, 0) / degrees) - 1 + variance) / np.sqrt(variance)
 
 
 def bends(simulated: np.ndarray) -> np.ndarray:

@@ -36,6 +36,9 @@ _STEP_S = 900.0
 _PRESSURE_DOUBT = 1e-4
 _FLOW_DOUBT = 5e-3
 _NOTICEABLE = 4.0  # standard deviations
+# Enough to see a feed stop for an hour, and to tell a live series from one that is set in steps.
+_FEED_ROWS = 24
+_LIVE_ROWS = 24
 
 
 def vetted(network: Network, table: pd.DataFrame) -> Logged:
@@ -65,6 +68,23 @@ def vetted(network: Network, table: pd.DataFrame) -> Logged:
                 wrong[start:stop] = (suspects[start:stop] > 0) & (not happened)
     causes = np.where(wrong, suspects, logged.causes)
     return logged._replace(values=np.where(wrong, values, logged.values), causes=causes)
+
+
+def has_late_suspect(network: Network, logged: Logged, rows: int) -> bool:
+    """Whether `vetted` would doubt one of the last `rows`. It screens only the series that may."""
+    if repeated_feed(network, logged.last(_FEED_ROWS + rows)).any():
+        return True
+    sign, is_flow = _drivers(network, logged.binding.slot)
+    late = logged.values[-rows - 1 :] * sign
+    steps = np.abs(np.diff(late, axis=0))
+    least_spike = np.where(is_flow, NETWORK_FLOW.least_spike, PRESSURE.least_spike)
+    has_jumped = (steps > 0.5 * least_spike * late[:-1]) | (late[1:] <= 0)
+    is_back = np.isnan(late[:-1]) & ~np.isnan(late[1:])
+    was_live = (np.diff(logged.values[:_LIVE_ROWS], axis=0) != 0).mean(axis=0) > 0.3
+    is_odd = (has_jumped | is_back | ((steps == 0) & was_live & is_flow)).any(axis=0)
+    suspects = _suspects(logged, elapsed_seconds(logged.times), sign * is_odd, is_flow)
+    # A spike's return shows that the two rows before it were one.
+    return bool(suspects[-rows - 2 :].any())
 
 
 def _drivers(network: Network, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

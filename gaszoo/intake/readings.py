@@ -37,6 +37,12 @@ class Logged(NamedTuple):
     def names(self) -> pd.Index:
         return self.table.columns[self.binding.position]
 
+    def last(self, rows: int) -> "Logged":
+        """Its last rows alone."""
+        return Logged(
+            self.table.iloc[-rows:], self.binding, self.values[-rows:], self.causes[-rows:]
+        )
+
     def without(self, cells: np.ndarray, cause: Cause) -> "Logged":
         """With these `cells` [rows, columns] left out as well."""
         cells = cells & ~np.isnan(self.values)

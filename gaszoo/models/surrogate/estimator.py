@@ -12,6 +12,7 @@ from gaszoo.estimation.calibration import Calibration
 from gaszoo.estimation.diagnosis import Diagnosis, Dismissed, diagnosed
 from gaszoo.estimation.faults import DAY_S, OF_SILENCE, Fault, from_json
 from gaszoo.estimation.lacking import Habits, Lacking
+from gaszoo.estimation.lookout import FEWEST_ROWS, Lookout
 from gaszoo.estimation.scales import medians
 from gaszoo.estimation.silence import silences
 from gaszoo.intake.sent import with_sent
@@ -20,6 +21,7 @@ from gaszoo.models.surrogate.past import (
     Ahead,
     Past,
     commands_of,
+    extended_past,
     nothing_ahead,
     read_past,
     replayed_past,
@@ -38,6 +40,9 @@ _STRIDE = pd.Timedelta(days=1)
 _LEAD_IN_S = 18 * 3600.0
 _REVISED_AFTER_SHARE = 0.4
 _REVISED_EVERY_S = 6 * 3600.0
+# Ordinary rows get a full search this often, and all do while an unexplained alarm is this young.
+_SEARCHED_EVERY_S = 4 * 3600.0
+_SETTLED_S = 12 * 3600.0
 # Of a misfit that nothing explains, the share that may yet change.
 _UNEXPLAINED_DOUBT = 0.7
 _SHORT_ROWS = 16
@@ -55,6 +60,7 @@ class Estimate(NamedTuple):
         doubt: [S] One standard deviation that the faults leave in the state. None without any.
         dismissed: The alarms that no fault explained.
         revised_s: When the faults were last sought afresh.
+        lookout: What judged the rows since the last full search, if there are any.
     """
 
     past: Past
@@ -63,6 +69,7 @@ class Estimate(NamedTuple):
     doubt: np.ndarray | None = None
     dismissed: tuple[Dismissed, ...] = ()
     revised_s: float = -math.inf
+    lookout: Lookout | None = None
 
 
 class Known(NamedTuple):
@@ -125,6 +132,38 @@ class Estimator:
             known = known_from(estimate)
         return estimate
 
+    def extended(
+        self, history: pd.DataFrame, new_rows: int, ahead: Ahead, earlier: Estimate
+    ) -> Estimate | None:
+        """What `advanced` would give, without reading and searching the older rows again.
+
+        None if the new rows are at all unusual, or a full search is due.
+        """
+        network = self.network
+        searched = earlier.replay
+        if searched is None or not len(searched.meters) or len(searched.seconds) < FEWEST_ROWS:
+            return None
+        now_s = history.index[-1].timestamp()
+        lookout = earlier.lookout or Lookout(searched)
+        is_unsettled = any(now_s - one.onset_s < _SETTLED_S for one in earlier.dismissed)
+        if is_unsettled or now_s >= lookout.searched_s + _SEARCHED_EVERY_S:
+            return None
+        past = extended_past(network, history, earlier.past, new_rows)
+        if past is None or not Habits(network, history, past.logged).has_every_demand_now:
+            return None
+        commands, offtakes = commands_of(network, past, past.values, ahead, self.calibration)
+        if not np.array_equal(offtakes.terminals, searched.offtakes.terminals):
+            return None
+        commands = with_sent(network, commands, history.index[-1], history).rows(slice(past.seen))
+        readings = past.values[:, : layout_of(network).states]
+        replay = searched.extended(commands, readings, now_s, new_rows, len(past.logged.values))
+        if replay is None or lookout.sees_a_change(replay, new_rows):
+            return None
+        if _to_revise(history, replay, earlier.revised_s):
+            return None
+        found = self._concluded(past, Diagnosis(replay, earlier.dismissed), known_from(earlier))
+        return found._replace(revised_s=earlier.revised_s, lookout=lookout)
+
     def faults_in(self, record: pd.DataFrame) -> list[Fault]:
         """Those that a replay of a whole record must allow for."""
         if len(record) < HISTORY_ROWS:
@@ -170,19 +209,7 @@ class Estimator:
         """A young fault's place, size and even its kind become clearer with each hour."""
         past = replayed_past(self.network, history)
         replay = self._replay(history, past, ahead, known)
-        first_s = replay.epoch_s + replay.seconds[0]
-        is_all = (
-            history.index[0] >= past.times[0]
-            and replay.seconds[-1] - replay.seconds[0] < 2.9 * DAY_S
-        )
-        young = [
-            fault
-            for fault in replay.faults
-            if fault.noticed_s >= first_s and (is_all or fault.since_s >= first_s + _LEAD_IN_S)
-        ]
-        ages_s = [known.revised_s - fault.since_s for fault in young]
-        wait_s = min(_REVISED_AFTER_SHARE * min(ages_s, default=math.inf), _REVISED_EVERY_S)
-        if young and replay.epoch_s >= known.revised_s + wait_s:
+        if young := _to_revise(history, replay, known.revised_s):
             settled = [fault for fault in replay.faults if not any(fault is one for one in young)]
             afresh = diagnosed(replay.with_faults(settled), habit=replay.residuals)
             if len(afresh.dismissed) <= len(known.dismissed):
@@ -207,6 +234,23 @@ class Estimator:
         faults += silences(self.network, past.logged, known.faults)
         doubt = _doubt(replay, diagnosis)
         return Estimate(past, replay, tuple(faults), doubt, diagnosis.dismissed, replay.epoch_s)
+
+
+def _to_revise(history: pd.DataFrame, replay: Replay, revised_s: float) -> list[Fault]:
+    """The young faults, if it is time to seek them afresh."""
+    first_s = replay.epoch_s + replay.seconds[0]
+    is_all = (
+        history.index[0].timestamp() >= first_s - 1e-3
+        and replay.seconds[-1] - replay.seconds[0] < 2.9 * DAY_S
+    )
+    young = [
+        fault
+        for fault in replay.faults
+        if fault.noticed_s >= first_s and (is_all or fault.since_s >= first_s + _LEAD_IN_S)
+    ]
+    ages_s = [revised_s - fault.since_s for fault in young]
+    wait_s = min(_REVISED_AFTER_SHARE * min(ages_s, default=math.inf), _REVISED_EVERY_S)
+    return young if replay.epoch_s >= revised_s + wait_s else []
 
 
 def _is_open(fault: Fault) -> bool:

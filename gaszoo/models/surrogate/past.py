@@ -13,27 +13,32 @@ from gaszoo.estimation.demand_ahead import HISTORY_DAYS
 from gaszoo.estimation.lacking import MOST_HABIT_CELLS
 from gaszoo.estimation.offtakes import Offtakes, claim_offtakes
 from gaszoo.estimation.silence import repeated_feed
-from gaszoo.estimation.vetting import vetted
+from gaszoo.estimation.vetting import has_late_suspect, vetted
 from gaszoo.intake.air import with_air
-from gaszoo.intake.columns import bind, slots_of
+from gaszoo.intake.columns import bind, fill_slots, slots_of
 from gaszoo.intake.consistency import cross_check
 from gaszoo.intake.header import column_names
 from gaszoo.intake.readings import SHORTEST_STEP_S, Logged, held_slots, read_logged, thinned
-from gaszoo.intake.record import read_record
+from gaszoo.intake.record import hold_setpoints, read_record
 from gaszoo.intake.screening import Cause
 from gaszoo.intake.sent import sent_channels
 from gaszoo.models.surrogate.window import HISTORY_ROWS, STEP_S
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
-from gaszoo.tables.times import in_time_order, joined_times
+from gaszoo.tables.times import elapsed_seconds, in_time_order, joined_times
 
 # How far back an incomplete history is replayed. Pipes forget their state well within this.
 REPLAY = pd.Timedelta(days=3)
+# Enough for a reading that is still being left out, or a spike that has just ended.
+_UNDOUBTED_ROWS = 4
 _RECENT = pd.Timedelta(seconds=STEP_S * (HISTORY_ROWS - 1))
 
 
 class Past(NamedTuple):
-    """The first `seen` rows end with the last reading. After it there are only commands."""
+    """The first `seen` rows end with the last reading. After it there are only commands.
+
+    `times` and `values` may be of the last rows of `logged` alone.
+    """
 
     logged: Logged
     times: pd.DatetimeIndex
@@ -52,7 +57,7 @@ class Past(NamedTuple):
         """The rows from a little before the last reading, with the first one's blanks filled."""
         first = _first_within(self.times[: self.seen], _RECENT)
         rows = self.values[first:].copy()
-        if first:
+        if first and np.isnan(rows[0, self.logged.binding.slot]).any():
             where = slots_of(network).setpoints
             given = ~np.isnan(self.values[: first + 1])
             # An actuator's channels go together, since a blank one marks a mode that is not in use.
@@ -102,11 +107,46 @@ def replayed_past(network: Network, history: pd.DataFrame) -> Past:
     return read_past(network, history, is_doubted=True)[1]  # type: ignore[return-value]
 
 
+def extended_past(
+    network: Network, history: pd.DataFrame, earlier: Past, new_rows: int
+) -> Past | None:
+    """`replayed_past` with only the last `values`, from that of the history without its new rows.
+
+    None unless those are ordinary: read, not in doubt, and too far apart to be averaged.
+    """
+    kept = earlier.logged
+    is_thinned = earlier.row_of[-1] + 1 < len(earlier.row_of)
+    if earlier.blind_s or is_thinned or kept.causes[-_UNDOUBTED_ROWS:].any():
+        return None
+    tail = earlier.tail(network)
+    late = read_logged(network, history.iloc[-len(tail) - new_rows :])
+    is_dense = np.diff(elapsed_seconds(late.times)).min() < SHORTEST_STEP_S
+    if is_dense or late.causes.any() or not late.table.columns.equals(kept.table.columns):
+        return None
+    values = fill_slots(network, late.binding.slot, late.values)
+    if not _has_reading(network, values[-1:])[0] or is_complete(network, values[-1:]):
+        return None
+    values[0] = tail[0]
+    hold_setpoints(network, values, late.times)
+
+    table = history.iloc[-len(kept.values) - new_rows :]
+    first = _first_within(table.index, REPLAY)
+    logged = Logged(
+        table.iloc[first:],
+        late.binding,
+        np.vstack([kept.values[first:], late.values[-new_rows:]]),
+        np.vstack([kept.causes[first:], late.causes[-new_rows:]]),
+    )
+    if has_late_suspect(network, logged, new_rows):
+        return None
+    return _past(network, logged, late.times, values, np.arange(len(logged.values)))
+
+
 def last_days(network: Network, history: pd.DataFrame, past: Past) -> pd.DataFrame:
     """All of a history that later estimates and forecasts will read. `past` is of its end."""
     last = history.index[-1]
     affordable = history.index[max(len(history) - MOST_HABIT_CELLS // history.shape[1], 0)]
-    first = max(min(past.times[0], affordable), last - pd.Timedelta(days=HISTORY_DAYS))
+    first = max(min(past.logged.times[0], affordable), last - pd.Timedelta(days=HISTORY_DAYS))
     return _rows_within(network, history, len(history), last - first)
 
 

@@ -19,7 +19,7 @@ from gaszoo.estimation.evidence import Effects
 from gaszoo.estimation.faults import OF_METERS, Fault, carried_out, ended_by_log, with_fault
 from gaszoo.estimation.inventory import first_inventory_kg
 from gaszoo.estimation.offtakes import Offtakes, missing_offtake, supply_meters
-from gaszoo.estimation.scales import medians
+from gaszoo.estimation.scales import held, medians
 from gaszoo.intake.columns import slots_of
 from gaszoo.intake.readings import Logged, stuck
 from gaszoo.intake.screening import Cause
@@ -65,6 +65,8 @@ class Replay:
     commands: Commands  # as they were carried out
     states: np.ndarray
     sizes: np.ndarray
+    missing_kg_s: np.ndarray
+    is_balanced: bool
     has_cold_start: bool
     _highest_start_bar: float
     _trace: Trace
@@ -95,7 +97,7 @@ class Replay:
         self.measured = readings[:, self.meters]
         self._inventory_kg = readings[:, layout.inventory]
         self._stepper = Stepper(network, net, calibration.log_factors(network))
-        self._offtakes = offtakes
+        self.offtakes = offtakes
         self._logged = anchored(network, commands, self._as_states(self.measured - self.offsets))
         self._settle(faults, earlier)
 
@@ -114,15 +116,61 @@ class Replay:
         other._settle(self.faults, None)
         return other
 
+    def extended(
+        self, commands: Commands, readings: np.ndarray, epoch_s: float, new_rows: int, rows: int
+    ) -> Self | None:
+        """The record run on, with the older verdicts kept. None if a new reading is wrong.
+
+        Args:
+            commands: As they were logged, of the new rows and a few before them.
+            readings: Of the same rows.
+            epoch_s: When their seconds are zero.
+            new_rows: How many of them are new.
+            rows: How many of the record's last rows to keep.
+        """
+        is_new_meter = ~np.isnan(readings[-new_rows:]).all(axis=0)
+        is_new_meter[self.meters] = is_new_meter[layout_of(self.network).derived] = False
+        if self.is_balanced or is_new_meter.any():
+            return None
+        other = copy.copy(self)
+        vars(other).pop("_correction", None)
+        measured = readings[:, self.meters]
+        commands = anchored(self.network, commands, self._as_states(measured - self.offsets))
+        kept = slice(len(self.seconds) + new_rows - rows, None)
+
+        # A new row changes how the blanks just before it are filled. The first was only a seed.
+        logged = self._logged._replace(seconds=self.seconds + (self.epoch_s - epoch_s))
+        logged = logged.rows(slice(kept.start, new_rows + 1 - len(readings)))
+        other._logged = Commands(
+            *map(np.concatenate, zip(logged, commands.rows(slice(1, None)), strict=True))
+        )
+        other.seconds = other._logged.seconds
+        other.epoch_s = epoch_s
+        other.measured = np.vstack([self.measured[kept], measured[-new_rows:]])
+        inventory_kg = readings[-new_rows:, layout_of(self.network).inventory]
+        other._inventory_kg = np.vstack([self._inventory_kg[kept], inventory_kg])
+        other.causes = np.pad(self.causes[kept], ((0, new_rows), (0, 0)))
+        other._run_with(self.faults, self)
+
+        simulated = other.states[:, self.meters]
+        repeats = other.measured[-1] == held(other.measured[-HISTORY_ROWS:-1])[-1]
+        if stuck(other.measured[:, repeats], simulated[:, repeats], other.seconds)[-1].any():
+            return None
+        other.readings = other._mended(other.faults)
+        other.readings[:-new_rows][np.isnan(self.readings[kept])] = np.nan
+        residuals = (other.readings - simulated) / other.sizes
+        spikes = gross_spikes(other.readings / other.sizes, residuals, self.is_pressure)
+        if spikes[-len(readings) :].any():
+            return None
+        other.readings[-len(readings) :][spikes_in(residuals)[-len(readings) :]] = np.nan
+        other.residuals = (other.readings - simulated) / other.sizes
+        return other
+
     def _settle(self, faults: Sequence[Fault], earlier: "Replay | None") -> None:
         network = self.network
-        times_s = self.epoch_s + self.seconds
-        self.faults = tuple(ended_by_log(network, self._logged, times_s, one) for one in faults)
         self.causes = np.zeros(self.measured.shape, np.int8)
-        self.missing_kg_s = np.zeros(len(self.seconds))
-        self.is_balanced = False
-        self._run(earlier)
-        for _ in range(_BALANCE_PASSES if len(self._offtakes.terminals) else 0):
+        self._run_with(faults, earlier)
+        for _ in range(_BALANCE_PASSES if len(self.offtakes.terminals) else 0):
             readings = self._as_states(self._believed(self._mended(self.faults)))
             missing_kg_s = missing_offtake(network, self.commands, readings, self.states)
             if missing_kg_s is None:
@@ -134,13 +182,20 @@ class Replay:
         self.residuals = (self.readings - self.states[:, self.meters]) / self.sizes
         self.is_witness = ~np.isin(self.meters, self._made_to_agree())
 
+    def _run_with(self, faults: Sequence[Fault], earlier: "Replay | None") -> None:
+        times_s = self.epoch_s + self.seconds
+        self.faults = tuple(ended_by_log(self.network, self._logged, times_s, f) for f in faults)
+        self.missing_kg_s = np.zeros(len(self.seconds))
+        self.is_balanced = False
+        self._run(earlier)
+
     def _as_states(self, readings: np.ndarray) -> np.ndarray:
         states = np.full((len(readings), layout_of(self.network).states), np.nan)
         states[:, self.meters] = readings
         return states
 
     def _commands_with(self, faults: Sequence[Fault], rows: slice = slice(None)) -> Commands:
-        commands = self._offtakes.commanded(self._logged.rows(rows), self.missing_kg_s[rows])
+        commands = self.offtakes.commanded(self._logged.rows(rows), self.missing_kg_s[rows])
         return carried_out(self.network, commands, self.epoch_s, faults)
 
     def _mended(self, faults: Sequence[Fault]) -> np.ndarray:
@@ -196,10 +251,10 @@ class Replay:
         network = self.network
         layout = layout_of(network)
         controls = layout.devices[: layout.regulators.stop]
-        held = np.r_[layout.terminals, network.link_to[controls]]
+        set_nodes = np.r_[layout.terminals, network.link_to[controls]]
         flows = np.arange(layout.states)[layout.terminal_flow]
         found = []
-        for slots, channel in ((held, PRESSURE), (flows, FLOW)):
+        for slots, channel in ((set_nodes, PRESSURE), (flows, FLOW)):
             actuators = np.flatnonzero(np.isin(slots, self.meters))
             measured = self.measured[:, np.searchsorted(self.meters, slots[actuators])]
             commanded = self._logged.setpoints[:, actuators, channel]

@@ -120,7 +120,9 @@ class Monitor:
     def meters(self) -> pd.DataFrame:
         """The last days of each meter, `measured` and as `modelled` with the findings."""
         replay = self._replay()
-        times = self._estimated().past.times[: len(replay.seconds)]
+        past = self._estimated().past
+        is_whole = len(past.times) >= len(replay.seconds)
+        times = (past.times if is_whole else past.logged.times)[: len(replay.seconds)]
         measured = np.full(replay.states.shape, np.nan)
         measured[:, replay.meters] = replay.measured
         modelled = replay.states.copy()
@@ -189,7 +191,11 @@ class Monitor:
             return
         history = checked_history(network, history)
         ahead = nothing_ahead(network, history.index[-1])
-        self._estimate = self._estimator.advanced(history, since, ahead, known)
+        new_rows = len(history) - len(self._rows)
+        quick = self._estimate and self._estimator.extended(
+            history, new_rows, ahead, self._estimate
+        )
+        self._estimate = quick or self._estimator.advanced(history, since, ahead, known)
         self._known = known_from(self._estimate)
         self._rows = last_days(network, history, self._estimate.past)
 
