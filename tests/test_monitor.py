@@ -114,3 +114,30 @@ def test_fewer_meters_see_only_larger_leaks(model, worn, sound):
     assert everything.name == "kg_s"
     assert everything.median() < 0.05 * worn.throughput_kg_s
     assert little.median() > 1.5 * everything.median()
+
+
+def test_ordinary_rows_are_not_searched_and_give_the_same_state(model, worn, sound, monkeypatch):
+    quick = fed(model, worn.network, sound[:180])
+    full = fed(model, worn.network, sound[:180])
+    monkeypatch.setattr(full._estimator, "extended", lambda *_: None)
+    unsearched = 0
+    for row in range(180, 196):
+        for monitor in (quick, full):
+            monitor.update(sound[row : row + 1])
+        unsearched += quick._estimate.lookout is not None
+        np.testing.assert_allclose(quick.state, full.state, rtol=1e-4, atol=0.02)
+    pd.testing.assert_frame_equal(quick.meters(), full.meters(), rtol=1e-4, atol=0.02)
+    assert 8 <= unsearched < 16
+
+
+@pytest.mark.parametrize("quantity", ["pressure", "demand"])
+def test_a_spike_among_ordinary_rows_is_left_out(model, worn, sound, quantity):
+    rows = sound[:185].copy()
+    column = rows.filter(like=f".{quantity}_").columns[-1]
+    rows.loc[rows.index[182], column] *= 4
+    monitor = fed(model, worn.network, rows[:180])
+    for row in range(180, 185):
+        monitor.update(rows[row : row + 1])
+    at_once = fed(model, worn.network, rows)
+    pd.testing.assert_frame_equal(monitor.inputs, at_once.inputs)
+    assert not monitor.inputs.equals(fed(model, worn.network, sound[:185]).inputs)

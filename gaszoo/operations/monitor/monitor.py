@@ -77,7 +77,8 @@ class Monitor:
         """Every pressure and flow at `time`, in the rows' units."""
         if self._estimated().past.blind_s:
             return self.forecast().state
-        replay = self._replay()
+        replay = self._request(None).replay
+        assert replay is not None
         now = replay.corrected(replay.states[-1:], np.zeros(1))
         return states_table(self.network, now, self._rows.index[-1:], self._rows).iloc[0]
 
@@ -106,16 +107,7 @@ class Monitor:
         Args:
             future: The commands ahead. Without it, the next 6 h are forecast.
         """
-        estimator = self._estimator
-        request = Request(
-            self.network,
-            self._rows,
-            future,
-            estimator.physics,
-            estimator.calibration,
-            self._estimated(),
-        )
-        return self.model.forecast_from(request, future)
+        return self.model.forecast_from(self._request(future), future)
 
     def meters(self) -> pd.DataFrame:
         """The last days of each meter, `measured` and as `modelled` with the findings."""
@@ -198,6 +190,11 @@ class Monitor:
         self._estimate = quick or self._estimator.advanced(history, since, ahead, known)
         self._known = known_from(self._estimate)
         self._rows = last_days(network, history, self._estimate.past)
+
+    def _request(self, future: pd.DataFrame | None) -> Request:
+        estimator = self._estimator
+        model = estimator.physics, estimator.calibration
+        return Request(self.network, self._rows, future, *model, self._estimated())
 
     def _estimated(self) -> Estimate:
         if self._estimate is None:
