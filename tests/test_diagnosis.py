@@ -175,7 +175,7 @@ def test_fine_tuning_keeps_a_leak_apart_from_the_offsets(model, worn, tmp_path):
 
 
 def test_fine_tuning_names_a_pipe_whose_bore_is_wrong(model):
-    worn = WornNetwork(0, gaszoo.demo_case(), clean_days=4, record_days=1)
+    worn = WornNetwork(0, gaszoo.demo_case(), clean_days=1, record_days=4)
     links = worn.network.links
     links.loc[links["id"] == "trunk", "diameter_mm"] *= 1.3
     states = gaszoo.simulate(worn.true_network, worn.case("none").plan)

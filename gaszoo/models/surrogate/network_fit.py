@@ -19,6 +19,7 @@ from gaszoo.engine.threads import on_cores
 from gaszoo.errors import SolveError
 from gaszoo.estimation.calibration import Calibration, by_meter
 from gaszoo.estimation.offtakes import Offtakes
+from gaszoo.estimation.scales import scatter
 from gaszoo.intake.columns import slots_of
 from gaszoo.models.surrogate.replay import Replay
 from gaszoo.models.surrogate.solve_net import SolveNet
@@ -43,6 +44,7 @@ _PRIORS = {
 _HEAVY_TAILS = {"friction": (0.6, 2.5), "all_volume": (10.0, 5.0), "volume": (4.0, 5.0)}
 # For pressure and flow, relative: a meter's likely offset, and the model's own error.
 _OFFSET, _MODEL_ERROR = (5e-3, 3e-2), (5e-5, 1e-3)
+_MOST_MISFIT = (2e-3, 2e-2)
 # Once the large offsets are found, the rest are held this much closer to zero.
 _SOUND_METER, _LOOSE_EPOCHS = 25.0, 2
 _STUDENT_DEGREES = 5.0
@@ -208,6 +210,10 @@ class NetworkFit(lightning.LightningModule):
         drift[drift < 0.3] = 0.0
         fresh = _without_drift(torch.tensor(residuals), torch.tensor(drift), lag).numpy()
         noise = 1.4826 * pd.DataFrame(np.abs(fresh)).median().to_numpy()
+        if self.current_epoch < _LOOSE_EPOCHS:
+            # Otherwise a meter that the file is far from would pass for a noisy one, and be ignored.
+            most = np.where(replay.is_pressure[used], *_MOST_MISFIT)
+            noise = np.minimum(noise, np.maximum(most, 2 * scatter(residuals)))
         noise = np.hypot(noise, np.where(replay.is_pressure[used], *_MODEL_ERROR))
         repeated = np.clip(_autocorrelation(fresh, 1), 0, 1)
         window = replay.window
