@@ -70,6 +70,7 @@ def commands_are_obeyed(network: Network, rows: np.ndarray) -> bool:
     is_over |= flow[controls] > (1 + _FLOW_SLACK) * own[:, FLOW]
     # A regulator cannot raise the pressure, nor a compressor lower it.
     is_short[layout.regulators] &= (inlet_bar > outlet_bar + slack_bar)[layout.regulators]
+    is_short &= ~_is_at_a_limit(network, inlet_bar[controls], outlet_bar[controls], flow[controls])
     if network.stations.by_id:
         # A station at the edge of its map does all that it can.
         load = duties_in(network, row[: layout.states]).load
@@ -79,4 +80,20 @@ def commands_are_obeyed(network: Network, rows: np.ndarray) -> bool:
 
     set_bar = setpoints[layout.sources, PRESSURE]
     is_missed = np.abs(row[layout.terminals[layout.sources]] - set_bar) > _PRESSURE_SLACK * set_bar
+    most_kg_s = network.node["max_supply_kg_s"][layout.terminals[layout.sources]]
+    is_missed &= ~(row[layout.terminal_flow][layout.sources] > (1 - _FLOW_SLACK) * most_kg_s)
     return not is_wrong.any() and not is_missed.any()
+
+
+def _is_at_a_limit(
+    network: Network, inlet_bar: np.ndarray, outlet_bar: np.ndarray, flow: np.ndarray
+) -> np.ndarray:
+    """Per compressor and regulator. A limit that is not stated is blank, and so is never met."""
+    links = layout_of(network).devices[: len(flow)]
+    link = network.link
+    highest_bar = np.fmin(
+        link["max_outlet_pressure_bar"][links], link["max_ratio"][links] * inlet_bar
+    )
+    is_at_one = outlet_bar > (1 - _PRESSURE_SLACK) * highest_bar
+    is_at_one |= inlet_bar < (1 + _PRESSURE_SLACK) * link["min_inlet_pressure_bar"][links]
+    return is_at_one | (flow > (1 - _FLOW_SLACK) * link["capacity_kg_s"][links])

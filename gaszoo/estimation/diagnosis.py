@@ -44,6 +44,8 @@ _SWINGS = 5.0
 _SHOWN = 4.0
 # Gas quality and temperature alone move a pressure by this share of its drop: untuned, and tuned.
 _LEAST_DROP = (0.12, 0.02)
+# Where gas has changed its way, so does wrong friction.
+_LEAST_DROP_IF_SWITCHED = (0.6, 0.04)
 
 
 class Dismissed(NamedTuple):
@@ -247,7 +249,9 @@ def _least_moves(run: Evidence, is_loss: bool) -> np.ndarray:
     least_kg_s = LEAST_LEAK * throughput_kg_s(run)
     of_flow = np.maximum(0.0 if is_loss else _LEAST_FLOW, least_kg_s / run.sizes)
     ranges = np.ptp(run.states[:, run.meters], axis=0) / run.sizes
-    of_model = np.maximum(_LEAST_DROP[run.is_tuned] * relative_drops(run), _LEAST_OF_RANGE * ranges)
+    has_switched = (run.commands.on != run.commands.on[0]).any()
+    of_drop = (_LEAST_DROP_IF_SWITCHED if has_switched else _LEAST_DROP)[run.is_tuned]
+    of_model = np.maximum(of_drop * relative_drops(run), _LEAST_OF_RANGE * ranges)
     of_pressure = np.maximum(_LEAST_PRESSURE / (3 if is_loss else 1), of_model)
     return np.where(run.is_pressure, of_pressure, of_flow)
 

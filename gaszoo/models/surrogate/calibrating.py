@@ -71,22 +71,23 @@ def calibrate(scada: Scada, iterations: int, progress: bool) -> Surrogate | None
     choice = _scores(before, after, is_pressure, slice(middle))
     scores = _scores(before, after, is_pressure, slice(middle, None))
     notes = _notes(scada, last)
+    faults = last.faults
     if not (choice["after"] / choice["before"]).prod() < 1:
         tuned, after, scores["after"] = original.copy(), before, scores["before"]
         tuned.calibration = replace(original.calibration, offtakes=scada.start)
         notes.append(UNCHANGED)
+        faults = ()
     tuned.intervals = with_measured(original.intervals, after, first.is_pressure[used])
     title = (
         f"Mean error in % of forecasts up to 6 h ahead, at {len(meters)} meters from "
         f"{scada.times[scada.split + middle]} on (your data, held out):"
     )
     tables = _tables(tuned, network, meters)
-    if last.faults:
-        findings = findings_table(network, last.faults, scada.logged.table)
-        tuned.calibration = replace(
-            tuned.calibration, faults=to_json(network, lasting(last.faults))
-        )
+    if faults:
+        findings = findings_table(network, faults, scada.logged.table)
+        tuned.calibration = replace(tuned.calibration, faults=to_json(network, lasting(faults)))
         notes += [f"From {one.since:%Y-%m-%d %H:%M}: {one.detail}" for one in findings.itertuples()]
+        notes.append("Those were sought in the whole record, its held-out rows too.")
     notes += _oddities(tuned, last)
     tuned.card["finetune"] = Report(title, scores, notes, tables).to_json()
     return tuned

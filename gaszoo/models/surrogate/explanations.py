@@ -20,8 +20,9 @@ from gaszoo.models.surrogate.scada import Scada
 # What makes a fit suspect: shares of a pressure and of a flow, and a factor on the usual friction.
 _LARGE_OFFSET = (2.5e-3, 0.02)
 ODD_FRICTION = 2.0
-# The logarithm of the odds against a fault that is older than the record.
-_OLD_FAULT_COST = 5.0
+# The logarithm of the odds against a fault.
+_FAULT_COST = 5.0
+_ROUNDS = 2
 # A model's errors repeat themselves for about this long.
 _INDEPENDENT_S = 2 * 3600.0
 _MODEL_ERROR = (5e-5, 1e-3)
@@ -39,27 +40,34 @@ class Fitted(NamedTuple):
 
 def best_explanation(scada: Scada, fit: Callable[[Sequence[Fault]], Fitted]) -> Fitted:
     """Of the fits with and without the faults that the record may hold, the most probable."""
-    found = _faults_seen_by(scada.model, scada)
-    # A wrong file can look like a fault that was always there, but not like one that begins.
-    begun = [fault for fault in found if not _is_old(fault, scada)]
-    fitted = fit(begun)
-    slighter = [one for one in _faults_seen_by(fitted.model, scada) if not _is_old(one, scada)]
-    if len(slighter) > len(begun):
-        begun = slighter
-        fitted = fit(begun)
-
-    old = [one for one in found if _is_old(one, scada) and one.form in OF_THE_NETWORK]
+    # Only a model that has been fitted can tell a fault from a wrong file.
+    fitted = fit([])
+    for _ in range(_ROUNDS):
+        found = _faults_seen_by(fitted.model, scada)
+        begun = [fault for fault in found if not _is_old(fault, scada)]
+        rival = _tried(fit, begun, fitted, scada) if begun else fitted
+        has_changed = rival is not fitted and _differ(rival.replay.faults, fitted.replay.faults)
+        fitted = rival
+        if not has_changed:
+            break
     if not _is_suspect(fitted):
         return fitted
-    old = old or _likeliest_old_fault(scada, fitted)
-    if not old:
-        return fitted
+    old = _likeliest_old_fault(scada, fitted)
+    return _tried(fit, [*old, *fitted.replay.faults], fitted, scada) if old else fitted
+
+
+def _tried(
+    fit: Callable[[Sequence[Fault]], Fitted], faults: Sequence[Fault], best: Fitted, scada: Scada
+) -> Fitted:
+    """The fit with these faults, if it is more probable than the best so far."""
     try:
-        rival = fit([*old, *begun])
+        return min(best, fit(faults), key=lambda one: _cost(one, scada))
     except SolveError:
-        return fitted
-    is_likelier = _cost(rival, scada) + _OLD_FAULT_COST * len(old) < _cost(fitted, scada)
-    return rival if is_likelier else fitted
+        return best
+
+
+def _differ(faults: Sequence[Fault], others: Sequence[Fault]) -> bool:
+    return {fault.place for fault in faults} != {fault.place for fault in others}
 
 
 def lasting(faults: Sequence[Fault]) -> list[Fault]:
@@ -75,7 +83,7 @@ def friction_over_usual(calibration: Calibration, replay: Replay) -> np.ndarray:
 
 
 def _faults_seen_by(model: Surrogate, scada: Scada) -> list[Fault]:
-    calibration = replace(model.calibration, offtakes=scada.start | model.calibration.offtakes)
+    calibration = replace(model.calibration, faults=[])
     return Estimator(scada.network, model.physics(), calibration).faults_in(scada.logged.table)
 
 
@@ -116,13 +124,15 @@ def _likeliest_old_fault(scada: Scada, fitted: Fitted) -> list[Fault]:
 
 
 def _cost(fitted: Fitted, scada: Scada) -> float:
-    """The negative logarithm of its probability on the training rows, up to a constant."""
+    """The negative logarithm of its probability on the record, up to a constant."""
     replay = fitted.replay
-    residuals = replay.residuals[scada.split // 8 : scada.split]
+    residuals = replay.residuals[scada.split // 8 :]
     counts = (~np.isnan(residuals)).sum(axis=0)
     variances = np.nansum(residuals**2, axis=0) / np.maximum(counts, 1)
     variances += np.where(replay.is_pressure, *_MODEL_ERROR) ** 2
     step_s = float(np.median(np.diff(replay.seconds)))
     return (
-        fitted.prior_cost + float(counts @ np.log(variances)) * min(step_s / _INDEPENDENT_S, 1) / 2
+        fitted.prior_cost
+        + _FAULT_COST * len(replay.faults)
+        + float(counts @ np.log(variances)) * min(step_s / _INDEPENDENT_S, 1) / 2
     )

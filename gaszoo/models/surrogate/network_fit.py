@@ -211,7 +211,7 @@ class NetworkFit(lightning.LightningModule):
         fresh = _without_drift(torch.tensor(residuals), torch.tensor(drift), lag).numpy()
         noise = 1.4826 * pd.DataFrame(np.abs(fresh)).median().to_numpy()
         if self.current_epoch < _LOOSE_EPOCHS:
-            # Otherwise a meter that the file is far from would pass for a noisy one, and be ignored.
+            # Otherwise a meter that the file is far from would pass for a noisy one.
             most = np.where(replay.is_pressure[used], *_MOST_MISFIT)
             noise = np.minimum(noise, np.maximum(most, 2 * scatter(residuals)))
         noise = np.hypot(noise, np.where(replay.is_pressure[used], *_MODEL_ERROR))
