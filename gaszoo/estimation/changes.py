@@ -81,7 +81,7 @@ class Changes:
         free = null_space(shapes.T)
         self._slowness, turn = np.linalg.eigh(free.T @ kinship @ free)
         self._basis = free @ turn
-        self._blanks = self._gaps()
+        self._gaps = self._gaps_by_length()
         self._allow(still(len(noise)))
 
     def habit(self, residuals: np.ndarray) -> Wander:
@@ -110,7 +110,8 @@ class Changes:
         shares = wander.directions**2
         self._shares = np.column_stack([shares, 1 - shares.sum(axis=1)])
         self._weights = wander.variances(self._slowness) ** -0.5
-        self._fillers = [self._fillers_of(*gap) for gap in self._blanks]
+        self._precisions = 1 / (self._shares @ self._weights.T**-2)  # [meters, waves]
+        self._among_blanks = [self._precision_among(*gap) for gap in self._gaps]
         self.misfit = self.features(self._residuals[None])[0]
 
     def features(self, changes: np.ndarray) -> np.ndarray:
@@ -120,10 +121,14 @@ class Changes:
     def _waves(self, changes: np.ndarray) -> np.ndarray:
         values = self._grouped(changes[:, : self.rows]) / self._noise
         waves = self._basis.T @ values
-        for (meters, blanks), fillers in zip(self._blanks, self._fillers, strict=True):
-            own = waves[:, :, meters].T
-            waves[:, :, meters] = (own + blanks.swapaxes(1, 2) @ (fillers @ own)).T
-        return waves
+        if not self._gaps:
+            return waves
+        # Blank cells get their least surprising values.
+        pulls = self._basis @ (waves * self._precisions.T)
+        for (rows, meters), among in zip(self._gaps, self._among_blanks, strict=True):
+            own = np.moveaxis(pulls[:, rows, meters], 0, -1)
+            values[:, rows, meters] = -np.moveaxis(np.linalg.solve(among, own), -1, 0)
+        return self._basis.T @ values
 
     def scan(self, misfit: np.ndarray) -> Scan:
         """Where a `misfit` holds a step or a ramp."""
@@ -177,19 +182,18 @@ class Changes:
         shapes[1:1] = regimes + [regime * one for regime in regimes[:2] for one in main_ones[:2]]
         return np.column_stack([np.ones(len(moves)), *shapes[: len(moves) // 4]])
 
-    def _gaps(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Meters with as many blank rows as each other, and those rows [meters, blanks, waves]."""
+    def _gaps_by_length(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Blank rows [meters, blanks] and their meters [meters, 1], to be solved for together."""
         is_blank = self._counts.T == 0
         counts = is_blank.sum(axis=1)
         gaps = []
         for count in np.unique(counts[(counts > 0) & (counts < len(self._kept))]):
             meters = np.flatnonzero(counts == count)
-            rows = is_blank[meters].nonzero()[1].reshape(-1, count)
-            gaps.append((meters, self._basis[rows]))
+            gaps.append((is_blank[meters].nonzero()[1].reshape(-1, count), meters[:, None]))
         return gaps
 
-    def _fillers_of(self, meters: np.ndarray, blanks: np.ndarray) -> np.ndarray:
-        """The weights on a meter's waves that give its blank rows their least surprising value."""
-        weighed = blanks / (self._shares[meters] @ self._weights.T**-2)[:, None]
-        among_blanks = weighed @ blanks.swapaxes(1, 2) + 1e-9 * np.eye(blanks.shape[1])
-        return -np.linalg.inv(among_blanks) @ weighed
+    def _precision_among(self, rows: np.ndarray, meters: np.ndarray) -> np.ndarray:
+        """[meters, blanks, blanks]"""
+        roots = self._basis[rows]
+        roots *= np.sqrt(self._precisions[meters])
+        return roots @ roots.swapaxes(1, 2) + 1e-9 * np.eye(rows.shape[1])
