@@ -10,7 +10,9 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import warnings
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from timing import milliseconds, show
 import gaszoo
 
 SCHEDULES = 200
+SCADA_ROWS = 150
 
 
 def forecasts():
@@ -48,6 +51,42 @@ def forecasts():
     }
 
 
+def from_scada():
+    """Three days of half-hourly commands, and a noisy pressure meter at every fourth node."""
+    network, typical = gaszoo.paper_case()
+    (plan,) = gaszoo.random_schedules(network, typical, variation=gaszoo.Variation(hours=96))
+    meters = gaszoo.simulate(network, plan, step_s=300).filter(like=".pressure_").iloc[:, ::4]
+    scada = plan.join(meters * np.random.default_rng(0).normal(1, 5e-4, meters.shape))
+    model = gaszoo.load("surrogate-6h")
+
+    def stateless(stop):
+        return model.forecast(scada[:stop], plan[stop : stop + 12], network=network).point
+
+    def monitored(stop):
+        monitor.update(scada[stop - 1 : stop])
+        return monitor.forecast(plan[stop : stop + 12]).point
+
+    def cpu_ms(call):
+        stops = range(SCADA_ROWS + 1, SCADA_ROWS + 25)
+        return [
+            1e3 * timeit.timeit(partial(call, n), timer=time.process_time, number=1) for n in stops
+        ]
+
+    stateless(SCADA_ROWS // 2)  # compiles
+    whole_ms = row_ms = cpu_ms(stateless)
+    # The first release has no monitor, and replays the days for each row.
+    if hasattr(gaszoo, "Monitor"):
+        monitor = gaszoo.Monitor(model, network=network)
+        monitor.update(scada[:SCADA_ROWS])
+        row_ms = cpu_ms(monitored)
+    return {
+        "A forecast from 3 days of SCADA, median CPU ms": np.median(whole_ms),
+        "Its mean over 24 rows": np.mean(whole_ms),
+        "`Monitor`: a new row and a forecast, median CPU ms": np.median(row_ms),
+        "Their mean over 24 rows": np.mean(row_ms),
+    }
+
+
 def finetuning():
     network, typical = gaszoo.paper_case()
     variation = gaszoo.Variation(hours=336, stop_chance=0.05)
@@ -73,7 +112,7 @@ def measured_by(python, job):
 
 
 def main():
-    jobs = {"forecasts": forecasts, "finetuning": finetuning}
+    jobs = {"forecasts": forecasts, "scada": from_scada, "finetuning": finetuning}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--beside")
     parser.add_argument("--finetune", action="store_true")
@@ -84,7 +123,7 @@ def main():
         print(json.dumps(jobs[options.job]()))
         return
     rows = []
-    for job in ["forecasts", "finetuning"] if options.finetune else ["forecasts"]:
+    for job in jobs if options.finetune else ["forecasts", "scada"]:
         ours = measured_by(sys.executable, job)
         theirs = measured_by(options.beside, job) if options.beside else dict.fromkeys(ours, np.nan)
         rows += [

@@ -140,4 +140,4 @@ def test_a_spike_among_ordinary_rows_is_left_out(model, worn, sound, quantity):
         monitor.update(rows[row : row + 1])
     at_once = fed(model, worn.network, rows)
     pd.testing.assert_frame_equal(monitor.inputs, at_once.inputs)
-    assert not monitor.inputs.equals(fed(model, worn.network, sound[:185]).inputs)
+    assert "spike" in monitor.inputs.to_string()

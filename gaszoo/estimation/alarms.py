@@ -175,10 +175,11 @@ def _wanders(
     )
     features = still.features(drift[None])[0]
     drift *= features @ still.misfit / (features @ features + 1e-12)
-    yield still.habit(evidence.residuals - drift)
     before, after = np.split(evidence.residuals, [change.onset + 1])
     step = np.nan_to_num(medians(after) - medians(before))
-    yield still.habit(np.vstack([before, after - step]))
+    yield from still.habits(
+        np.stack([evidence.residuals - drift, np.vstack([before, after - step])])
+    )
     if change.onset >= min(_HABIT_ROWS, len(evidence.seconds) // 2):
         earlier = Changes(evidence, change.onset - 1)
         if earlier.is_usable:

@@ -86,8 +86,12 @@ class Changes:
 
     def habit(self, residuals: np.ndarray) -> Wander:
         """The wander of these residuals [rows, meters]."""
+        return self.habits(residuals[None])[0]
+
+    def habits(self, cases: np.ndarray) -> list[Wander]:
+        """The `habit` of each of several, which costs little more than one."""
         meters_read = int(self._counts.any(axis=0).sum())
-        return wander_of(self._waves(residuals[None])[0], self._slowness, meters_read)
+        return [wander_of(waves, self._slowness, meters_read) for waves in self._waves(cases)]
 
     def swings(self, residuals: np.ndarray) -> np.ndarray:
         """Per meter, the standard deviation of the slow part of these residuals."""
@@ -127,7 +131,8 @@ class Changes:
         pulls = self._basis @ (waves * self._precisions.T)
         for (rows, meters), among in zip(self._gaps, self._among_blanks, strict=True):
             own = np.moveaxis(pulls[:, rows, meters], 0, -1)
-            values[:, rows, meters] = -np.moveaxis(np.linalg.solve(among, own), -1, 0)
+            if own.any():
+                values[:, rows, meters] = -np.moveaxis(np.linalg.solve(among, own), -1, 0)
         return self._basis.T @ values
 
     def scan(self, misfit: np.ndarray) -> Scan:

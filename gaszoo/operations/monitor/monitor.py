@@ -1,5 +1,6 @@
 """`gaszoo.Monitor`."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -77,7 +78,7 @@ class Monitor:
         """Every pressure and flow at `time`, in the rows' units."""
         if self._estimated().past.blind_s:
             return self.forecast().state
-        replay = self._request(None).replay
+        replay = self._request.replay
         assert replay is not None
         now = replay.corrected(replay.states[-1:], np.zeros(1))
         return states_table(self.network, now, self._rows.index[-1:], self._rows).iloc[0]
@@ -107,7 +108,7 @@ class Monitor:
         Args:
             future: The commands ahead. Without it, the next 6 h are forecast.
         """
-        return self.model.forecast_from(self._request(future), future)
+        return self.model.forecast_from(self._request, future)
 
     def meters(self) -> pd.DataFrame:
         """The last days of each meter, `measured` and as `modelled` with the findings."""
@@ -189,12 +190,21 @@ class Monitor:
         )
         self._estimate = quick or self._estimator.advanced(history, since, ahead, known)
         self._known = known_from(self._estimate)
+        vars(self).pop("_request", None)
         self._rows = last_days(network, history, self._estimate.past)
 
-    def _request(self, future: pd.DataFrame | None) -> Request:
+    @cached_property
+    def _request(self) -> Request:
+        """Shared by all that is asked of one row, since it may refit the friction."""
         estimator = self._estimator
-        model = estimator.physics, estimator.calibration
-        return Request(self.network, self._rows, future, *model, self._estimated())
+        return Request(
+            self.network,
+            self._rows,
+            None,
+            estimator.physics,
+            estimator.calibration,
+            self._estimated(),
+        )
 
     def _estimated(self) -> Estimate:
         if self._estimate is None:
