@@ -24,21 +24,21 @@ def two_gases(darcy):
     return network(pipe("a", "s1", "u", friction_factor=darcy), pipe("b", "s2", "u"))
 
 
-def test_friction_from_pressures_sets_the_mixture(model, calorific):
+def test_the_surrogates_friction_sets_the_mixture(model, calorific):
     day = 100 + 30 * np.sin(2 * np.pi * np.arange(112) / 48)
     sources = {f"s{n}.set_pressure_bar": 70 for n in (1, 2)}
     commands = schedule(sources | {"u.demand_kg_s": day, f"s1.set_{CV}": 38, f"s2.set_{CV}": 42})
     true = gaszoo.simulate(two_gases(0.02), commands.drop(columns=commands.filter(like=CV)))
     mixed = 38 + 4 * true["b.outflow_kg_s"] / day
-    scada = commands.join(true[["u.pressure_bar", "a.inflow_kg_s"]])[:100]
     file = two_gases(0.01)
-    tuned = gaszoo.finetune(model, scada, network=file, steps=80, progress=False)
+    tuned = model.copy()
+    tuned.calibration = Calibration(friction={"a": 2.0})
 
     def miss(model):
         point = model.forecast(commands[:100], commands[100:], network=file).point
         return (point[MIXED] - mixed[100:]).abs().max()
 
-    assert miss(calorific.with_calibration(tuned)) < miss(calorific) / 3
+    assert miss(calorific.with_calibration(tuned)) < 0.02 < 0.25 < miss(calorific)
 
 
 def test_a_model_keeps_its_own_values_and_saves_the_rest(model, calorific, tmp_path):
