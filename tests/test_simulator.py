@@ -174,3 +174,10 @@ def test_a_compressor_that_runs_against_its_open_bypass_is_named():
 def test_impossible_resolutions_are_refused(resolution):
     with pytest.raises(gaszoo.InputError):
         gaszoo.simulate(LINE, schedule(BASE), **resolution)
+
+
+def test_a_state_without_the_terminals_flows_starts_with_the_right_ones(day):
+    network, schedule, states = day
+    terminals = states.filter(regex=r"\.(delivered|injection)_").columns
+    again = gaszoo.simulate(network, schedule[5:8], state=states.drop(columns=terminals))
+    np.testing.assert_allclose(again[terminals].iloc[0], states[terminals].iloc[5], atol=1e-4)

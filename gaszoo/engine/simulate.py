@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
+from gaszoo.elements.kind import FLOW
 from gaszoo.engine.carried.columns import gas_table, quantities_of
 from gaszoo.engine.carried.inlets import inlets_of
 from gaszoo.engine.duty_table import duty_table
@@ -84,6 +85,7 @@ def simulate(
         if not is_complete(network, given):
             guess = complete_state(network, grid, commands.rows(slice(1)), given[0])
             first = np.where(np.isnan(given), guess, given)
+        first = _with_terminal_flows(network, first, commands)
         start = snapshots_from_rows(network, grid, first[0])
     with located(source_of(schedule, "schedule")):
         tracked = track_schedule(network, grid, schedule, commands, step_s, start, shares)
@@ -133,6 +135,23 @@ def _with_ramps(
     ran = ran[:, numbers]
     moved = np.abs(np.diff(ran, axis=0, prepend=ran[:1])) > 0
     return with_cells(network, schedule, ran, blank & moved)
+
+
+def _with_terminal_flows(network: Network, rows: np.ndarray, commands: Commands) -> np.ndarray:
+    """A terminal's flow that a state lacks is its command, or what the pipes at its site take."""
+    layout = layout_of(network)
+    given = rows[0, layout.terminal_flow]
+    flows = np.where(np.isnan(given), commands.setpoints[0, : len(given), FLOW], given)
+    site = network.components(layout.devices[commands.on[0]])
+    sites = site.max() + 1
+    taken = np.bincount(site[network.link_from[layout.pipes]], rows[0, layout.inflow], sites)
+    taken -= np.bincount(site[network.link_to[layout.pipes]], rows[0, layout.outflow], sites)
+    taken -= np.bincount(site[layout.terminals], np.nan_to_num(flows), sites)
+    free = site[layout.terminals][np.isnan(flows)]
+    flows[np.isnan(flows)] = taken[free] / np.bincount(free)[free]
+    rows = rows.copy()
+    rows[0, layout.terminal_flow] = flows
+    return rows
 
 
 def _row_at(state: pd.Series | pd.DataFrame, time: pd.Timestamp) -> pd.DataFrame:
