@@ -266,3 +266,16 @@ def test_in_the_simulator_of_cuda():
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 def test_on_a_gpu():
     assert_equal_to_the_cpu(steps=6)
+
+
+def test_no_plan_that_goes_off_spec_is_called_feasible(model):
+    hydrogen = 0.2 * (np.arange(PAST + 12) >= 8)
+    net, table, states = blended(hydrogen, u1={"max_hydrogen_fraction": 0.1})
+    assert "above_max_hydrogen" in set(gaszoo.find_violations(net, states)["kind"])
+    history = states[:8]
+    plans = {"blend": table[8:], "plain": table[8:].assign(**{"s.set_hydrogen_fraction": 0.0})}
+    ranked = gaszoo.what_if(model, history, plans, network=net)
+    assert ranked["feasible"].to_dict() == {"plain": True, "blend": False}
+    assert not gaszoo.headroom(model, history, plans["blend"], network=net).accepted
+    best = gaszoo.optimize(model, history, plans["blend"], network=net, controls=["sources"])
+    assert best.status == "infeasible"

@@ -55,7 +55,7 @@ def what_if(
     def scores_of(forecast: NetworkForecast) -> dict[str, float | str]:
         if not firsts:
             firsts.append(forecast)
-        return forecast.scores()
+        return forecast.scores() | {"is_on_spec": float(forecast.keeps_gas_limits)}
 
     def scored(some: list[pd.DataFrame]) -> list[dict[str, float | str]]:
         try:
@@ -73,6 +73,7 @@ def what_if(
         raise SolveError(rows[0]["error"])
     is_served = table["curtailed_t"] == 0
     keeps_limits = (table["pressure_margin_bar"] > -1e-4) & (table["over_capacity_kg_s"] == 0)
+    keeps_limits &= table.pop("is_on_spec") == 1
     table.insert(0, "feasible", is_served & keeps_limits)
     start_t = firsts[0].linepack.total
     table.insert(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gaszoo.engine.carried.columns import gas_checks
 from gaszoo.engine.margins import crossings, operating_scores, pressure_margin_bar
 from gaszoo.engine.violations import list_violations
 from gaszoo.errors import InputError
@@ -160,6 +161,12 @@ class NetworkForecast(Forecast):
                 (found["limit"] == "max_pressure").to_numpy(),
             )
         return found.assign(chance=chance.round(3), checked_until=self.horizon)
+
+    @property
+    def keeps_gas_limits(self) -> bool:
+        """Whether no limit on temperature, hydrogen or Wobbe index is crossed."""
+        checks = gas_checks(self.network, self._course.gas.at_rows())
+        return not any((excess > 0).any() for _, _, excess, *_ in checks)
 
     def scores(self) -> dict[str, float | str]:
         """Curtailment, the tightest pressure margin, final line pack, and compressor energy."""

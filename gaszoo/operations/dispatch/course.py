@@ -32,6 +32,7 @@ class Course(NamedTuple):
     commands: Commands
     states: np.ndarray
     surroundings: Surroundings
+    gas: np.ndarray  # [samples, nodes, channels], with no channel unless the gas is carried
 
 
 class Checker:
@@ -80,5 +81,9 @@ class Checker:
         surroundings = Surroundings(*np.broadcast_arrays(air_c, *inlets_of(self.network, gas)))
         sampled = slice(len(blind_s), None)
         return Course(
-            plan.future, commands.rows(sampled), states[sampled], surroundings.rows(sampled)
+            plan.future,
+            commands.rows(sampled),
+            states[sampled],
+            surroundings.rows(sampled),
+            gas.nodes[sampled],
         )

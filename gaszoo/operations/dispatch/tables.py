@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.elements.kind import FLOW
+from gaszoo.engine.carried.columns import quantities_of
 from gaszoo.engine.violations import list_violations
 from gaszoo.errors import name_some
 from gaszoo.network.layout import layout_of
@@ -34,7 +35,10 @@ def violations(problem: Problem, course: Course) -> pd.DataFrame:
     ours = pd.DataFrame(rows, columns=_COLUMNS).drop(columns="hours")
     ahead = slice(timeline.knot_samples[1], None)
     commands = course.commands.in_force().rows(ahead)
-    theirs = list_violations(checker.network, commands, course.states[ahead], checker.times[ahead])
+    gas = quantities_of(checker.network, course.gas[ahead])
+    theirs = list_violations(
+        checker.network, commands, course.states[ahead], checker.times[ahead], gas
+    )
     table = pd.concat([part for part in (ours, theirs) if len(part)] or [theirs])
     table = table.drop_duplicates(["element", "kind"])
     return table.sort_values("start", kind="stable", ignore_index=True)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gaszoo.elements.kind import FLOW, PRESSURE
+from gaszoo.engine.carried.columns import quantities_of
 from gaszoo.engine.violations import list_violations
 from gaszoo.models.surrogate.request import Plan, Request
 from gaszoo.network.layout import Commands, layout_of
@@ -27,7 +28,7 @@ class Course:
         self.layout = layout_of(request.network)
         self.simulator = FineSimulator(request, plan, cell_km, step_s)
         self.commands = self.simulator.planned
-        self.states = self.simulator.run(self.commands)
+        self.states, self._gas = self.simulator.run_with_gas(self.commands)
         self.ahead_s = self.commands.seconds - request.past.blind_s
         self.ahead = slice(int(np.argmax(self.ahead_s > _SAME_S)), None)
         self.times = request.history.index[-1] + pd.to_timedelta(self.ahead_s.round(3), "s")
@@ -36,7 +37,8 @@ class Course:
     def violations(self) -> pd.DataFrame:
         ahead = self.ahead
         commands = self.commands.in_force().rows(ahead)
-        return list_violations(self.network, commands, self.states[ahead], self.times[ahead])
+        gas = quantities_of(self.network, self._gas.nodes[ahead])
+        return list_violations(self.network, commands, self.states[ahead], self.times[ahead], gas)
 
     def planned_kg_s(self) -> np.ndarray:
         """[rows, terminals]: what each is to give or take, or gives to hold its pressure."""
