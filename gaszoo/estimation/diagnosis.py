@@ -42,6 +42,7 @@ LEAST_LEAK = 3e-3
 _LEAST_OF_RANGE = 0.025
 _SWINGS = 5.0
 _SHOWN = 4.0
+_IDLE_HEAT = 3.0
 # Gas quality and temperature alone move a pressure by this share of its drop: untuned, and tuned.
 _LEAST_DROP = (0.12, 0.02)
 # Where gas has changed its way, so does wrong friction.
@@ -126,6 +127,8 @@ def _mended(run: Run, alarm: Alarm) -> Run | None:
         if not trials:
             return None
         effect = run.effects([trials[0].fault]).readings[0]
+        if not (np.abs(effect) > _least_moves(run, is_loss=True)).any():
+            return None
         if _has_an_end_left(alarm, effect, trials[0]):
             trials = search.with_ends()
             effect = run.effects([trials[0].fault]).readings[0]
@@ -262,7 +265,9 @@ def _could_matter(run: Evidence, alarm: Alarm) -> bool:
     usual = medians(before)
     parts = after[:_NEAR_ROWS], after, after[-_NEAR_ROWS:]
     moved = np.fmax.reduce([np.abs(medians(part) - usual) for part in parts])
-    return bool(((moved > 0.7 * _least_moves(run, is_loss=True)) & (alarm.heat > 3)).any())
+    heat = alarm.heat[moved > 0.7 * _least_moves(run, is_loss=True)]
+    # Every meter has some heat, since it is the highest of many starts.
+    return bool(np.maximum(heat**2 - _IDLE_HEAT**2, 0).sum() > _SHOWN**2 - _IDLE_HEAT**2)
 
 
 def _matters(run: Evidence, alarm: Alarm, fault: Fault, effect: np.ndarray) -> bool:
