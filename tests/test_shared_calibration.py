@@ -31,8 +31,8 @@ def test_the_surrogates_friction_sets_the_mixture(model, calorific):
     true = gaszoo.simulate(two_gases(0.02), commands.drop(columns=commands.filter(like=CV)))
     mixed = 38 + 4 * true["b.outflow_kg_s"] / day
     file = two_gases(0.01)
-    tuned = model.copy()
-    tuned.calibration = Calibration(friction={"a": 2.0})
+    scada = commands.join(true[["u.pressure_bar", "a.inflow_kg_s"]])[:100]
+    tuned = gaszoo.finetune(model, scada, network=file, steps=80, progress=False)
 
     def miss(model):
         point = model.forecast(commands[:100], commands[100:], network=file).point

@@ -4,8 +4,8 @@ import numpy as np
 
 from gaszoo.errors import InputError
 from gaszoo.estimation.alarms import BEYOND_DOUBT
+from gaszoo.estimation.belief import LEAST_LEAK
 from gaszoo.estimation.changes import FEWEST_ROWS, Changes
-from gaszoo.estimation.diagnosis import LEAST_LEAK
 from gaszoo.estimation.evidence import Evidence
 from gaszoo.estimation.faults import Form
 from gaszoo.estimation.scales import throughput_kg_s
