@@ -33,14 +33,17 @@ class Lookout:
 
     def __init__(self, searched: Evidence) -> None:
         self.searched_s = searched.epoch_s + searched.seconds[-1]
+        self._meters = searched.meters
         self._noise = np.maximum(scatter(searched.residuals), least_noise(searched))
         moves = self._moves(searched, np.arange(len(searched.seconds), _REACH, -3))
         usual = medians(np.abs(moves).reshape(len(moves), -1)).reshape(moves.shape[1:])
         self._habit = np.fmax(NORMAL_PER_MEDIAN * usual, 1.0)
 
-    def sees_a_change(self, evidence: Evidence, new_rows: int) -> bool:
-        """In the last `new_rows` of that record, which has gone on since."""
-        stops = len(evidence.seconds) - np.arange(new_rows)
+    def sees_a_change(self, evidence: Evidence, after_s: float) -> bool:
+        """In that record, which has gone on: in its rows after this time, since 1970."""
+        stops = np.flatnonzero(evidence.epoch_s + evidence.seconds > after_s + 1e-3) + 1
+        if not len(stops) or not np.array_equal(evidence.meters, self._meters):
+            return True
         moves = np.abs(self._moves(evidence, stops)) / self._habit
         is_back_from_silence = np.isnan(moves[:, 0]) & ~np.isnan(evidence.residuals[stops - 1])
         meters = np.maximum((~np.isnan(moves)).sum(axis=-1), 1)

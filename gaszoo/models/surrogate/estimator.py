@@ -135,34 +135,32 @@ class Estimator:
     def extended(
         self, history: pd.DataFrame, new_rows: int, ahead: Ahead, earlier: Estimate
     ) -> Estimate | None:
-        """What `advanced` would give, without reading and searching the older rows again.
+        """What `advanced` would give, with no search for alarms unless the new rows look unusual.
 
-        None if the new rows are at all unusual, or a full search is due.
+        None if that must do the work after all. `earlier` is of the history without its new rows.
         """
-        network = self.network
-        searched = earlier.replay
-        if searched is None or not len(searched.meters) or len(searched.seconds) < FEWEST_ROWS:
+        before = earlier.replay
+        if before is None or not len(before.meters) or len(before.seconds) < FEWEST_ROWS:
             return None
         now_s = history.index[-1].timestamp()
-        lookout = earlier.lookout or Lookout(searched)
+        lookout = earlier.lookout or Lookout(before)
         is_unsettled = any(now_s - one.onset_s < _SETTLED_S for one in earlier.dismissed)
         if is_unsettled or now_s >= lookout.searched_s + _SEARCHED_EVERY_S:
             return None
-        past = extended_past(network, history, earlier.past, new_rows)
-        if past is None or not Habits(network, history, past.logged).has_every_demand_now:
-            return None
-        commands, offtakes = commands_of(network, past, past.values, ahead, self.calibration)
-        if not np.array_equal(offtakes.terminals, searched.offtakes.terminals):
-            return None
-        commands = with_sent(network, commands, history.index[-1], history).rows(slice(past.seen))
-        readings = past.values[:, : layout_of(network).states]
-        replay = searched.extended(commands, readings, now_s, new_rows, len(past.logged.values))
-        if replay is None or lookout.sees_a_change(replay, new_rows):
-            return None
-        if _to_revise(history, replay, earlier.revised_s):
-            return None
-        found = self._concluded(past, Diagnosis(replay, earlier.dismissed), known_from(earlier))
-        return found._replace(revised_s=earlier.revised_s, lookout=lookout)
+        known = known_from(earlier)
+        past = extended_past(self.network, history, earlier.past, new_rows)
+        replay = past and self._run_on(history, past, new_rows, ahead, before)
+        is_run_on = replay is not None
+        if past is None or replay is None:
+            past = replayed_past(self.network, history)
+            replay = self._replay(history, past, ahead, known)
+        if lookout.sees_a_change(replay, before.epoch_s) or _to_revise(
+            history, replay, known.revised_s
+        ):
+            # A search is of rows that were all read and judged together.
+            return None if is_run_on else self._searched(history, past, replay, known)
+        found = self._concluded(past, Diagnosis(replay, known.dismissed), known)
+        return found._replace(revised_s=known.revised_s, lookout=lookout)
 
     def faults_in(self, record: pd.DataFrame) -> list[Fault]:
         """Those that a replay of a whole record must allow for."""
@@ -205,10 +203,31 @@ class Estimator:
             known.replay,
         )
 
+    def _run_on(
+        self, history: pd.DataFrame, past: Past, new_rows: int, ahead: Ahead, before: Replay
+    ) -> Replay | None:
+        """As `_replay`, for an `extended_past`. None if that takes all the rows."""
+        network = self.network
+        if not Habits(network, history, past.logged).has_every_demand_now:
+            return None
+        commands, offtakes = commands_of(network, past, past.values, ahead, self.calibration)
+        if not np.array_equal(offtakes.terminals, before.offtakes.terminals):
+            return None
+        now = history.index[-1]
+        commands = with_sent(network, commands, now, history).rows(slice(past.seen))
+        readings = past.values[:, : layout_of(network).states]
+        return before.extended(
+            commands, readings, now.timestamp(), new_rows, len(past.logged.values)
+        )
+
     def _revised(self, history: pd.DataFrame, ahead: Ahead, known: Known) -> Estimate:
-        """A young fault's place, size and even its kind become clearer with each hour."""
         past = replayed_past(self.network, history)
-        replay = self._replay(history, past, ahead, known)
+        return self._searched(history, past, self._replay(history, past, ahead, known), known)
+
+    def _searched(
+        self, history: pd.DataFrame, past: Past, replay: Replay, known: Known
+    ) -> Estimate:
+        """A young fault's place, size and even its kind become clearer with each hour."""
         if young := _to_revise(history, replay, known.revised_s):
             settled = [fault for fault in replay.faults if not any(fault is one for one in young)]
             afresh = diagnosed(replay.with_faults(settled), habit=replay.residuals)
