@@ -99,6 +99,8 @@ def test_every_recipe_steps_in_mixed_precision(recipe, precision, tmp_path):
     options += ["--data.steps=2", "--data.batch_size=1", "--model.net.width=16"] * recipe.endswith(
         "full"
     )
+    # In one epoch, or the best model may be that of the first step.
+    options += ["--data.batch_size=8"] * (recipe == "calorific-15h")
     main(["fit", *tiny(recipe), *options])
     model = gaszoo.load(tmp_path / "version_0" / "model")
     assert model.card["steps"] == 2 and all(

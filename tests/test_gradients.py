@@ -146,7 +146,7 @@ def test_each_binding_input_has_a_gradient(forecast):
         slack.clear()  # the corrector hears of a set point whether or not it binds
     unfelt = ("commands.", "s3.") if net.learned else ("start.imbalance",)
     for name, (tensor, direction) in leaves(run, net).items():
-        if name.startswith(unfelt):
+        if name.startswith(unfelt) or not tensor.numel():
             continue
         (gradient,) = torch.autograd.grad(total, tensor, retain_graph=True)
         assert ((gradient * direction).nansum() != 0) == (name not in slack), name

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from gaszoo.errors import InputError
 from gaszoo.files import check_writable, check_writable_folder, protecting
-from gaszoo.network.station_tables import FORMS
 from gaszoo.zoo.registry import WEIGHTS_FOLDER, models
 
 # What is read from a folder that is given as a network or as a model.
@@ -15,7 +14,10 @@ _READ_IN_FOLDERS = [
     "nodes.csv",
     "links.csv",
     "gas.y*ml",
-    *(f"{name}.csv" for name in FORMS),
+    "units.csv",
+    "maps.csv",
+    "drives.csv",
+    "configurations.csv",
     "*.net",
     "*.cs",
 ]

@@ -91,6 +91,9 @@ class Changes:
     def habits(self, cases: np.ndarray) -> list[Wander]:
         """The `habit` of each of several, which costs little more than one."""
         meters_read = int(self._counts.any(axis=0).sum())
+        # Another run may have doubted a reading that this one believes.
+        cases = cases[:, : self.rows]
+        cases = np.where(np.isnan(cases), self._residuals, cases)
         return [wander_of(waves, self._slowness, meters_read) for waves in self._waves(cases)]
 
     def swings(self, residuals: np.ndarray) -> np.ndarray:

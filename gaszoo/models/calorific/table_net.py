@@ -157,17 +157,20 @@ class TableNet(CalorificNet):
                 _unit(self.target_scaler, target[some]).flatten(1),
             )
 
-    def _scaled_forecast(self, inputs: Tensor) -> Tensor:
+    def _scaled_forecast(self, batch: TableBatch) -> Tensor:
+        inputs = batch.inputs
+        if set(batch.columns) > set(self.columns):
+            inputs = inputs[..., [batch.columns.index(name) for name in self.columns]]
         scaled = _unit(self.input_scaler, inputs)
         return self.layers(scaled).view(len(inputs), self.horizon, -1).to(scaled.dtype)
 
     def forward(self, batch: TableBatch) -> Tensor:
         """The targets [B, horizon, targets]."""
-        return self.target_scaler.restore(2 * self._scaled_forecast(batch.inputs) - 1)
+        return self.target_scaler.restore(2 * self._scaled_forecast(batch) - 1)
 
     def forecast_and_loss(self, batch: TableBatch) -> tuple[Tensor, Tensor]:
         """With the paper's mean squared error."""
-        scaled = self._scaled_forecast(batch.inputs)
+        scaled = self._scaled_forecast(batch)
         error = (scaled - _unit(self.target_scaler, batch.target))[~batch.target.isnan()]
         return self.target_scaler.restore(2 * scaled - 1), (error**2).mean()
 
