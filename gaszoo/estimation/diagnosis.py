@@ -32,6 +32,8 @@ _SEARCHED_AFTER_SHARE = 0.4
 _HOTTER = 1.3
 # Twice the logarithm of the odds within which another fault is a rival.
 _RIVALRY = 6.0
+# Spikes are far more common than faults.
+_SPIKE_RIVALRY = 16.0
 _MOST_RIVALS = 4
 
 
@@ -129,11 +131,10 @@ def _mended(run: Run, alarm: Alarm) -> Run | None:
     best = trials[0]
     if not is_believed(run, alarm, best, effect):
         return None
-    rivals = [
-        one for one in trials if search.trials.merit(best) - search.trials.merit(one) < _RIVALRY
-    ]
-    if any(may_be_a_spike(run, one.fault) for one in rivals):
+    behind = [(search.trials.merit(best) - search.trials.merit(one), one) for one in trials]
+    if any(may_be_a_spike(run, one.fault) for gap, one in behind if gap < _SPIKE_RIVALRY):
         return None
+    rivals = [one for gap, one in behind if gap < _RIVALRY]
     fault = best.fault._replace(
         noticed_s=_noticed_s(run, alarm, effect, best.onset),
         rivals=tuple(one.fault.place for one in rivals[1 : 1 + _MOST_RIVALS]),
