@@ -24,7 +24,7 @@ import gaszoo
 from gaszoo.files import cache_folder, replacing
 from gaszoo.scenarios.faults import CASES, Answer, FaultCase, WornNetwork
 
-KEPT_ASIDE = range(1000, 1006)
+KEPT_ASIDE = range(2000, 2006)
 SMALL_LEAK_SHARE = 0.005
 HOUR = pd.Timedelta(hours=1)
 STEPS = 12

@@ -97,6 +97,16 @@ def test_a_meter_that_comes_right_again_is_listed_as_ended(tuned, worn):
     assert abs(found.until - worn.since - 10 * HOUR) <= HOUR
 
 
+@pytest.mark.parametrize("gap", ["blank rows", "missing rows", "blank demand"])
+def test_an_outage_is_no_fault_and_hides_none(tuned, worn, gap):
+    for name, kinds in (("none", []), ("set_point", ["compressor"])):
+        record = worn.case(name).record
+        columns = record.filter(like=".demand_" if gap == "blank demand" else ".").columns
+        record.loc[worn.since - 6 * HOUR : worn.since + 8 * HOUR, columns] = np.nan
+        record = record.dropna(how="all") if gap == "missing rows" else record
+        assert gaszoo.diagnose(tuned, record, network=worn.network)["kind"].tolist() == kinds
+
+
 def test_two_faults_are_told_apart(tuned, worn):
     case = worn.case("set_point")
     meter = case.record.filter(like=".pressure_").columns[0]

@@ -180,7 +180,10 @@ def _show(table: pd.DataFrame, index: bool = True) -> None:
 
 def forecast(options: Namespace) -> None:
     model = gaszoo.load(options.model)
-    _write_forecast(model.forecast(*_inputs(options), **_keywords(options, model)), options)
+    result = model.forecast(*_inputs(options), **_keywords(options, model))
+    _write_forecast(result, options)
+    for detail in getattr(result, "findings", {"detail": ()})["detail"]:
+        print(f"Found: {detail}")
 
 
 def totals(options: Namespace) -> None:

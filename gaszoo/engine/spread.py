@@ -9,6 +9,7 @@ from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 
 _HELD_WITHIN_BAR = 1e-3
+_IDLE_KG_S = 1e-4
 _APART = 1e-6
 _FIRM = 1e4
 
@@ -23,6 +24,9 @@ def spread_over_nodes(
     layout, bar = layout_of(network), state[: len(network.node)]
     controlled = np.r_[layout.terminals, network.link_to[layout.devices[: layout.regulators.stop]]]
     holding = np.abs(commands.setpoints[row, :, PRESSURE] - bar[controlled]) < _HELD_WITHIN_BAR
+    # Gas that is trapped behind an idle control may be at any higher pressure.
+    flows = state[layout.device_flow][: layout.regulators.stop]
+    holding[len(layout.terminals) :] &= ~(np.abs(flows) < _IDLE_KG_S)
     filled = misfit.copy()
     filled[:, controlled[holding]] = 0.0
     given = ~np.isnan(filled[0])

@@ -30,6 +30,8 @@ BEYOND_DOUBT = 6.5
 _GROSS = 5.0
 _GROSS_THROUGHOUT = 4.0
 _TOLERATED = 3.0
+# The share of the demand whose guess could make a gross misfit: untuned, and tuned.
+_MOST_GUESSED = (0.25, 0.05)
 _HABIT_ROWS = 24
 _MISSED_BEND = 0.3
 # A guessed start has its flows wrong by this share, which fades in this time.
@@ -42,6 +44,8 @@ class Levels:
 
     def __init__(self, evidence: Evidence) -> None:
         self.residuals = np.where(evidence.is_witness, evidence.residuals, np.nan)
+        guessed = evidence.guesses.at(evidence.epoch_s + evidence.seconds)
+        self.residuals[guessed > _MOST_GUESSED[evidence.is_tuned]] = np.nan
         simulated = evidence.states[:, evidence.meters] / evidence.sizes
         noise = least_noise(evidence)
         if len(simulated) >= FEWEST_ROWS:

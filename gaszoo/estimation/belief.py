@@ -79,7 +79,8 @@ def explains(alarm: Alarm, effect: np.ndarray, onset: int) -> bool:
     assert changes is not None
     before = changes.scan(changes.misfit)
     after = changes.scan(changes.misfit - changes.features(effect[None])[0])
-    near = np.abs(before.rows - onset) <= _NEAR_ROWS * max(np.median(np.diff(before.rows)), 1)
+    at = int(np.searchsorted(before.rows, onset))
+    near = slice(max(at - _NEAR_ROWS, 0), at + _NEAR_ROWS + 1)
     left = after.together[:, near].max()
     return bool(
         changes.surprise(left) < 4 or left < (1 - _EXPLAINED) * before.together[:, near].max()

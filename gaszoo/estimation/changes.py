@@ -18,6 +18,7 @@ from gaszoo.estimation.wander import Wander, still, wander_of
 
 FEWEST_ROWS = 8
 _SHORT_ROWS = 32
+_MOST_GUESSED = 0.03
 _MOST_ROWS = 150
 _WANDER_S = 12 * 3600.0
 # A guessed start jolts the flows for this long.
@@ -60,6 +61,9 @@ class Changes:
         noise = np.maximum(noise, least)
         self._is_seen = ~np.isnan(self._residuals) & (MISSED_BEND * bend < _VOIDING * noise)
         self._is_seen &= evidence.is_witness
+        # What is guessed for most of a record is part of its wander.
+        guessed = evidence.guesses.at(evidence.epoch_s + self._row_seconds)
+        self._is_seen[guessed > _MOST_GUESSED + min(np.median(guessed), 0.2)] = False
         if evidence.has_cold_start:
             self._is_seen[self._row_seconds <= self._row_seconds[0] + _JOLT_S] = False
 

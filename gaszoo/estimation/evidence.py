@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from gaszoo.estimation.faults import Fault
+from gaszoo.estimation.guesses import Guesses
 from gaszoo.network.layout import Commands
 from gaszoo.network.network import Network
 
@@ -32,6 +33,7 @@ class Evidence(Protocol):
     sizes: np.ndarray
     residuals: np.ndarray
     noise: np.ndarray  # per meter, as fine-tuning found it, or 0
+    guesses: Guesses
     is_tuned: bool
     has_cold_start: bool  # whether the first row's state is a guess
 

@@ -24,7 +24,7 @@ from gaszoo.scenarios.generator import Blueprint, generate
 _ROWS_A_DAY = 48
 _DAY = pd.Timedelta(days=1)
 _STEP_S = 120.0
-# A faulty run starts this long before its fault, so that it has forgotten its steady start.
+# A faulty run starts this long before its fault, from the sound run's state.
 _WARM_UP = 2 * _DAY
 # Equipment that carries less of the throughput could fail without changing anything.
 _IDLE_SHARE = 0.02
@@ -179,7 +179,9 @@ class WornNetwork:
         """The true states if these commands act from `since` on. None if users go short."""
         with warnings.catch_warnings(action="error", category=CurtailmentWarning):
             try:
-                run = simulate(self.true_network, commands[self.since - _WARM_UP :], step_s=_STEP_S)
+                lately = commands[self.since - _WARM_UP :]
+                state = self._truth.drop(columns=self._plan.columns)
+                run = simulate(self.true_network, lately, step_s=_STEP_S, state=state)
             except (CurtailmentWarning, InputError):
                 return None
         before = self._truth[self._truth.index < self.since]

@@ -11,6 +11,7 @@ from gaszoo.estimation.alarms import Levels
 from gaszoo.estimation.calibration import Calibration
 from gaszoo.estimation.diagnosis import Diagnosis, Dismissed, diagnosed
 from gaszoo.estimation.faults import DAY_S, OF_SILENCE, Fault, from_json
+from gaszoo.estimation.guesses import guesses_in
 from gaszoo.estimation.lacking import Habits, Lacking
 from gaszoo.estimation.lookout import FEWEST_ROWS, Lookout
 from gaszoo.estimation.scales import medians
@@ -201,6 +202,7 @@ class Estimator:
             past.times[past.seen - 1].timestamp(),
             [fault for fault in known.faults if fault.form not in OF_SILENCE],
             known.replay,
+            guesses_in(network, past.logged),
         )
 
     def _run_on(

@@ -17,6 +17,7 @@ from gaszoo.errors import InputError
 from gaszoo.estimation.calibration import Calibration, by_meter
 from gaszoo.estimation.evidence import Effects
 from gaszoo.estimation.faults import OF_METERS, Fault, carried_out, ended_by_log, with_fault
+from gaszoo.estimation.guesses import Guesses
 from gaszoo.estimation.inventory import first_inventory_kg
 from gaszoo.estimation.offtakes import Offtakes, missing_offtake, supply_meters
 from gaszoo.estimation.scales import held, medians
@@ -60,6 +61,7 @@ class Replay:
         epoch_s: When the commands' seconds are zero, since 1970.
         faults: What is known to be wrong.
         earlier: A replay of earlier rows, to run on from where it agrees.
+        guesses: Where the commands were guessed.
     """
 
     commands: Commands  # as they were carried out
@@ -82,7 +84,9 @@ class Replay:
         epoch_s: float,
         faults: Sequence[Fault] = (),
         earlier: "Replay | None" = None,
+        guesses: Guesses | None = None,
     ) -> None:
+        self.guesses = guesses or Guesses()
         self.network = network
         self.seconds = commands.seconds
         self.epoch_s = epoch_s
