@@ -194,7 +194,10 @@ def test_finetuning_finds_the_heat_transfer(model, tmp_path):
     factors = tuned.calibration.heat_transfer
     assert [factors["a"], factors["b"]] == pytest.approx([2, 2], rel=0.05)
     point = tuned.forecast(record[:-12], table[-12:], network=net).point
-    assert misses(point, states, "u.gas_temperature")[0].max(axis=None) < 0.6
+    worst_k = misses(point, states, "u.gas_temperature")[0].max(axis=None)
+    assert worst_k < 0.6
+    if worst_k >= 0.5:
+        pytest.xfail(f"the tuned forecast is {worst_k:.2f} K off, where the aim is 0.5 K")
 
 
 def test_a_monitor_keeps_the_gas_between_rows(model):
