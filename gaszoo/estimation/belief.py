@@ -1,7 +1,5 @@
 """Whether a fault that fits an alarm best is also sure and large enough to be reported."""
 
-import math
-
 import numpy as np
 
 from gaszoo.estimation.alarms import BEYOND_DOUBT, Alarm
@@ -104,7 +102,7 @@ def _leaves_more(run: Evidence, best: Trial, effect: np.ndarray) -> bool:
 def has_an_end_left(alarm: Alarm, effect: np.ndarray, best: Trial) -> bool:
     """Whether another step is left, which may be the same fault's other end."""
     changes = alarm.changes
-    if changes is None or math.isfinite(best.fault.until_s):
+    if changes is None or not best.fault.is_open:
         return False
     scan = changes.scan(changes.misfit - changes.features(effect[None])[0])
     return bool(changes.surprise(scan.together[0].max()) > 5)

@@ -9,10 +9,10 @@ import numpy as np
 
 from gaszoo.elements.kind import CHANNELS, PRESSURE, RATIO
 from gaszoo.intake.columns import slots_of
+from gaszoo.intake.screening import DAY_S
 from gaszoo.network.layout import Commands, layout_of
 from gaszoo.network.network import Network
 
-DAY_S = 86400.0
 _INSTANT_S = 1e-3
 
 
@@ -66,6 +66,11 @@ class Fault(NamedTuple):
     @property
     def place(self) -> tuple[Form, int]:
         return self.form, self.slot
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has not ended."""
+        return math.isinf(self.until_s)
 
     def is_same_as(self, other: "Fault") -> bool:
         """Whether they agree in all but their ends."""
@@ -161,7 +166,7 @@ def to_json(network: Network, faults: Iterable[Fault]) -> list[dict[str, Any]]:
             "column": list(meaning[fault.slot]),
             "size": float(fault.size),
             "since_s": float(fault.since_s),
-            "until_s": None if math.isinf(fault.until_s) else float(fault.until_s),
+            "until_s": None if fault.is_open else float(fault.until_s),
             "noticed_s": float(fault.noticed_s),
             "rivals": [[form.value, *meaning[slot]] for form, slot in fault.rivals],
             "doubt": None if fault.doubt is None else fault.doubt.round(7).tolist(),

@@ -48,7 +48,7 @@ class _Words:
             rivals = dict.fromkeys(self._short(form, slot) for form, slot in fault.rivals)
             rivals.pop(self._short(*fault.place), None)
             detail += f" It could also be {', or '.join(rivals)}." if rivals else ""
-        until_s = fault.until_s if math.isfinite(fault.until_s) else math.nan
+        until_s = math.nan if fault.is_open else fault.until_s
         kind = self._kind(*fault.place)
         element = self._element(fault.slot)
         return kind, element, fault.since_s, fault.noticed_s, size, unit, until_s, detail

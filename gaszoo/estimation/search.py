@@ -64,7 +64,7 @@ class Search:
     def _try_ends(self, trials: list[Trial]) -> None:
         for trial in trials:
             self.trials.run(self._endings(trial) + self._mirrored(trial))
-            if math.isfinite(self.trials[trial.fault].fault.until_s):
+            if not self.trials[trial.fault].fault.is_open:
                 self._move_starts([self.trials[trial.fault]])
                 self.trials.run(self._endings(self.trials[trial.fault]))
 
@@ -159,7 +159,7 @@ class Search:
     def _endings(self, trial: Trial) -> list[Fault]:
         times_s = self._evidence.epoch_s + self._evidence.seconds
         later = np.arange(trial.onset + 2, self._rows - 2)
-        if math.isfinite(trial.fault.until_s):
+        if not trial.fault.is_open:
             reach = len(later) // _ENDS + 1
             later = later[np.abs(later - np.searchsorted(times_s, trial.fault.until_s)) <= reach]
         chosen = later[:: _stride(trial.fault, len(later))]
@@ -168,7 +168,7 @@ class Search:
     def _mirrored(self, trial: Trial) -> list[Fault]:
         """What looks like a fault's start may be the end of its opposite."""
         fault = trial.fault
-        if fault.form not in SCALABLE or math.isfinite(fault.until_s):
+        if fault.form not in SCALABLE or not fault.is_open:
             return []
         ended = fault._replace(size=-fault.size, until_s=fault.since_s)
         earlier = range(0, trial.onset - 2, _stride(fault, trial.onset))

@@ -6,18 +6,17 @@ import numpy as np
 
 from gaszoo.estimation.faults import EVERY_METER, Fault, Form
 from gaszoo.intake.readings import Logged
-from gaszoo.intake.screening import Cause
+from gaszoo.intake.screening import HOUR_S, Cause
 from gaszoo.network.layout import layout_of
 from gaszoo.network.network import Network
 from gaszoo.tables.times import elapsed_seconds
 
-_HOUR_S = 3600.0
 # A meter is silent after this long, and after this many of its own longest usual waits.
-_SILENT_S = 3 * _HOUR_S
-_ALL_SILENT_S = _HOUR_S
+_SILENT_S = 3 * HOUR_S
+_ALL_SILENT_S = HOUR_S
 _MISSED_READINGS = 3
 # A historian that logs only changes repeats a steady reading for hours.
-_FROZEN_S = 6 * _HOUR_S
+_FROZEN_S = 6 * HOUR_S
 _LIVE_ROWS = 6
 _LIVE_SHARE = 1e-5
 
@@ -51,7 +50,7 @@ def silences(network: Network, logged: Logged, earlier: Iterable[Fault]) -> list
     stale = _stale(network, logged, times_s, [f for f in earlier if f.form is Form.STALE])
     frozen = _frozen(logged, times_s)
     for feed in (fault for fault in stale if fault.slot == EVERY_METER):
-        frozen = [fault for fault in frozen if fault.since_s < feed.since_s - _HOUR_S]
+        frozen = [fault for fault in frozen if fault.since_s < feed.since_s - HOUR_S]
     for old in (fault for fault in earlier if fault.form is Form.FROZEN):
         for at, new in enumerate(frozen):
             if new.slot == old.slot and new.since_s <= old.until_s and old.since_s <= new.until_s:
@@ -107,7 +106,7 @@ def _stale(
         for fault in earlier
         if not (heard if fault.slot == EVERY_METER else is_read[:, numbers == fault.slot]).any()
     ]
-    found = [fault._replace(size=(times_s[-1] - fault.since_s) / _HOUR_S) for fault in found]
+    found = [fault._replace(size=(times_s[-1] - fault.since_s) / HOUR_S) for fault in found]
     feed = _silence(EVERY_METER, times_s, heard, _ALL_SILENT_S)
     if feed is not None:
         return [feed]
@@ -127,4 +126,4 @@ def _silence(slot: int, times_s: np.ndarray, is_read: np.ndarray, least_s: float
     if silent_s < allowed_s:
         return None
     noticed_s = times_s[np.searchsorted(times_s, read_s[-1] + allowed_s - 1e-3)]
-    return Fault(Form.STALE, slot, silent_s / _HOUR_S, read_s[-1], noticed_s=noticed_s)
+    return Fault(Form.STALE, slot, silent_s / HOUR_S, read_s[-1], noticed_s=noticed_s)

@@ -115,7 +115,7 @@ class Suspects:
         known = [
             f.slot - self._slots.on.start
             for f in evidence.faults
-            if f.form is Form.SWITCH and f.until_s == np.inf
+            if f.form is Form.SWITCH and f.is_open
         ]
         matters[known] = False
         slots = self._slots.on.start + np.flatnonzero(matters)

@@ -101,7 +101,7 @@ class Trials:
         """A size that is free to fit anything counts against a fault, and so does an end."""
         is_free = trial.fault.form is not Form.SWITCH
         of_size = is_free * math.log(1 + max(trial.gain, 0) / self._blur)
-        of_end = 15.0 * math.isfinite(trial.fault.until_s)
+        of_end = 15.0 * (not trial.fault.is_open)
         nodes = len(self._evidence.network.node)
         is_flow = trial.fault.form in OF_METERS and trial.fault.slot >= nodes
         return _RARITY.get(trial.fault.form, 0.0) + of_size + of_end + _FLOW_METER_RARITY * is_flow

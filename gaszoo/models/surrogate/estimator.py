@@ -10,12 +10,13 @@ from gaszoo.estimation.agreement import commands_are_obeyed, pipes_agree
 from gaszoo.estimation.alarms import Levels
 from gaszoo.estimation.calibration import Calibration
 from gaszoo.estimation.diagnosis import Diagnosis, Dismissed, diagnosed
-from gaszoo.estimation.faults import DAY_S, OF_SILENCE, Fault, from_json
+from gaszoo.estimation.faults import OF_SILENCE, Fault, from_json
 from gaszoo.estimation.guesses import guesses_in
 from gaszoo.estimation.lacking import Habits, Lacking
 from gaszoo.estimation.lookout import FEWEST_ROWS, Lookout
 from gaszoo.estimation.scales import medians
 from gaszoo.estimation.silence import silences
+from gaszoo.intake.screening import DAY_S
 from gaszoo.intake.sent import with_sent
 from gaszoo.models.surrogate.past import (
     REPLAY,
@@ -181,7 +182,7 @@ class Estimator:
 
     def _or_as_read(self, found: Estimate, complete: Past | None) -> Estimate:
         """Exact readings of every state are better than any replay, once the doubt is cleared."""
-        if complete is None or found.dismissed or any(map(_is_open, found.faults)):
+        if complete is None or found.dismissed or any(fault.is_open for fault in found.faults):
             return found
         if found.past.logged.causes[-len(complete.values) :].any():
             return found
@@ -243,12 +244,12 @@ class Estimator:
     def _concluded(self, past: Past, diagnosis: Diagnosis[Replay], known: Known) -> Estimate:
         replay = diagnosis.run
         past = past._replace(logged=replay.judged(past.logged, past.row_of))
-        noticed_s = {fault.place: fault.noticed_s for fault in known.faults if _is_open(fault)}
+        noticed_s = {fault.place: fault.noticed_s for fault in known.faults if fault.is_open}
         faults = [
             fault._replace(
                 noticed_s=max(min(fault.noticed_s, noticed_s[fault.place]), fault.since_s)
             )
-            if fault.place in noticed_s and _is_open(fault)
+            if fault.place in noticed_s and fault.is_open
             else fault
             for fault in replay.faults
         ]
@@ -274,12 +275,8 @@ def _to_revise(history: pd.DataFrame, replay: Replay, revised_s: float) -> list[
     return young if replay.epoch_s >= revised_s + wait_s else []
 
 
-def _is_open(fault: Fault) -> bool:
-    return math.isinf(fault.until_s)
-
-
 def _doubt(replay: Replay, diagnosis: Diagnosis[Replay]) -> np.ndarray | None:
-    doubts = [one.doubt for one in replay.faults if one.doubt is not None and _is_open(one)]
+    doubts = [one.doubt for one in replay.faults if one.doubt is not None and one.is_open]
     for alarm in diagnosis.dismissed:
         is_before = replay.epoch_s + replay.seconds <= alarm.onset_s
         latest = medians(replay.residuals[~is_before][-3:])

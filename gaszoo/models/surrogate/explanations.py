@@ -1,6 +1,5 @@
 """Fitting a record with its faults, so that none of them is booked as friction or as an offset."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -73,7 +72,7 @@ def _differ(faults: Sequence[Fault], others: Sequence[Fault]) -> bool:
 def lasting(faults: Sequence[Fault]) -> list[Fault]:
     """Those that a tuned model should go on expecting. A meter's fault soon shows itself again."""
     kept = OF_THE_NETWORK - {Form.DEMAND}
-    return [fault for fault in faults if fault.form in kept and math.isinf(fault.until_s)]
+    return [fault for fault in faults if fault.form in kept and fault.is_open]
 
 
 def friction_over_usual(calibration: Calibration, replay: Replay) -> np.ndarray:
