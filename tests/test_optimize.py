@@ -25,7 +25,7 @@ def assert_safe(net, history, best):
     states = replayed(net, history, best.schedule)
     assert best.status == "optimal"
     assert gaszoo.find_violations(net, states[1:]).empty
-    assert linepack_kg(states)[-1] >= (1 - 1e-9) * linepack_kg(states)[0]
+    assert linepack_kg(states)[-1] >= linepack_kg(states)[0]
     return states
 
 
