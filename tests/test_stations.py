@@ -236,8 +236,17 @@ def test_the_surrogate_follows_the_simulator(model, stressed, is_sparse):
     assert power_mw.to_numpy() == approx(3 - 0.03 * (plan["temperature_c"][6:] - 15), rel=5e-3)
 
 
-# The learned correction's gradient leaves out how a station's stiffness moves with the state.
-@pytest.mark.parametrize(("is_learned", "share"), [(False, 1e-4), (True, 1e-2)])
+MISSES_THE_AIM = pytest.mark.xfail(
+    raises=AssertionError,
+    strict=True,
+    reason="the correction's gradient leaves out how a station's stiffness moves with the state",
+)
+
+
+@pytest.mark.parametrize(
+    ("is_learned", "share"),
+    [(False, 1e-4), (True, 1e-2), pytest.param(True, 1e-3, marks=MISSES_THE_AIM)],
+)
 def test_gradients_go_through_stations_and_storage(model, stressed, is_learned, share):
     net, plan, states = stressed
     precise = model.copy().double()
